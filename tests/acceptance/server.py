@@ -1,0 +1,169 @@
+"""Runs the real `moonhare serve` in a folder of its own, on ports of its own."""
+
+import contextlib
+import os
+import re
+import resource
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+from broker import Broker
+from wire import PATIENCE, PROTOCOL_HEADER
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / os.environ.get("MOONHARE_BUILD", "build")
+MOONHARE, MOONHARECTL = BUILD / "moonhare", BUILD / "moonharectl"
+SANITIZED = bool(os.environ.get("MOONHARE_SANITIZE"))
+
+START_STOP_PATIENCE = 15  # seconds; a sanitized binary on a busy machine is slow at both
+SANITIZER_REPORT = re.compile(r"(Address|Leak|UndefinedBehavior)Sanitizer|: runtime error: ")
+
+
+def reserve_port(host):
+    """A bound socket that never listens. The kernel hands its port to nobody else, but a server
+    that sets SO_REUSEADDR can listen there, so parallel tests cannot race for a port."""
+    holder = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind((host, 0))
+    return holder
+
+
+def address(host, port):
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+class Server:
+    """One broker process.
+
+    config   the text of `folder`/moonhare.yaml
+    files    {name: text or bytes}, written beside it
+    rlimits  {resource.RLIMIT_...: (soft, hard)}
+    host     where AMQP listens; HTTP is always on 127.0.0.1
+    flags    further arguments of `moonhare serve`
+    """
+
+    def __init__(self, folder, config="", files=None, rlimits=None, host="127.0.0.1", flags=()):
+        self.folder = Path(folder)
+        self.config_file = self.folder / "moonhare.yaml"
+        self.data_dir = self.folder / "data"
+        self.host = host
+        self.process = None
+        self._log_file = self.folder / "stderr.log"
+        self._rlimits, self._flags = rlimits or {}, flags
+        self._broker = None
+        self._port_holders = reserve_port(host), reserve_port("127.0.0.1")
+        self.amqp_port, self.http_port = (held.getsockname()[1] for held in self._port_holders)
+        self.url = f"amqp://guest:guest@{address(host, self.amqp_port)}/%2F"
+        self.http_url = f"http://127.0.0.1:{self.http_port}"
+        for name, content in {self.config_file.name: config, **(files or {})}.items():
+            self.write(name, content)
+
+    def write(self, name, content):
+        """Creates or replaces a file beside the configuration, in one step."""
+        path, draft = self.folder / name, self.folder / ".draft"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        return draft.replace(path)
+
+    @property
+    def pid(self):
+        return self.process.pid
+
+    @property
+    def running(self):
+        return self.process is not None and self.process.poll() is None
+
+    @property
+    def log(self):
+        """All that the broker has written since it last started."""
+        return self._log_file.read_text(errors="replace")
+
+    @property
+    def broker(self):
+        """A client of this server, connected on first use."""
+        self._broker = self._broker or Broker(self.url)
+        return self._broker
+
+    def start(self):
+        """Returns once the broker answers a protocol header."""
+        options = {
+            "--config": self.config_file,
+            "--data-dir": self.data_dir,
+            "--amqp": address(self.host, self.amqp_port),
+            "--http": address("127.0.0.1", self.http_port),
+        }
+        arguments = [part for option in options.items() for part in option]
+        with self._log_file.open("wb") as log:
+            self.process = subprocess.Popen(
+                [MOONHARE, "serve", *arguments, *self._flags],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                preexec_fn=self._apply_rlimits if self._rlimits else None,
+            )
+        self._wait_until(self._answers, "an answer on the AMQP port", START_STOP_PATIENCE)
+
+    def _apply_rlimits(self):
+        for kind, limits in self._rlimits.items():
+            resource.setrlimit(kind, limits)
+
+    def _answers(self):
+        with contextlib.suppress(ConnectionError):
+            with socket.create_connection((self.host, self.amqp_port), START_STOP_PATIENCE) as peer:
+                peer.sendall(PROTOCOL_HEADER)
+                return bool(peer.recv(4096))
+        return False
+
+    def _wait_until(self, probe, what, patience=PATIENCE):
+        deadline = time.monotonic() + patience
+        while not (found := probe()):
+            assert self.running, f"the broker exited with {self.process.returncode}:\n{self.log}"
+            assert time.monotonic() < deadline, f"waited in vain for {what}:\n{self.log}"
+            time.sleep(0.005)
+        return found
+
+    def wait_for_log(self, pattern, start=0):
+        """Waits for a whole line of `log[start:]` that matches; returns all of `log[start:]`."""
+        self._wait_until(
+            lambda: re.search(f"(?:{pattern}).*\n", self.log[start:]), f"/{pattern}/ in the log"
+        )
+        return self.log[start:]
+
+    def reload(self):
+        """Sends SIGHUP and waits for the verdict. Returns what was logged meanwhile."""
+        start = len(self.log)
+        self.process.send_signal(signal.SIGHUP)
+        return self.wait_for_log("reloaded|reload failed", start)
+
+    def resident_bytes(self, peak=False):
+        """Resident memory now, or the most it has been."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s+(\d+)" if peak else r"VmRSS:\s+(\d+)", status)[1]) << 10
+
+    def stop(self):
+        """Sends SIGTERM. The broker must exit with 0 and without a sanitizer report."""
+        if self._broker:
+            self._broker.disconnect()
+            self._broker = None
+        if self.process is None:
+            return
+        process, self.process = self.process, None
+        try:
+            process.terminate()
+            status = process.wait(START_STOP_PATIENCE)
+        finally:
+            process.kill()
+            process.wait()
+        assert status == 0, f"the broker exited with {status}:\n{self.log}"
+        assert not SANITIZER_REPORT.search(self.log), self.log
+
+    def close(self):
+        """Stops the broker if need be, and gives up its ports."""
+        try:
+            self.stop()
+        finally:
+            for holder in self._port_holders:
+                holder.close()
