@@ -1,0 +1,27 @@
+/* Time as of the start of this turn of the loop, and one-shot timers on libev's default loop. */
+#pragma once
+
+#include <ev.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+extern int64_t clock_wall_ms;   /* since 1970; for what must outlive the process. It may jump */
+extern int64_t clock_steady_ms; /* since some moment; for durations */
+
+/* Reads the clocks now, and from here on at the start of every turn. */
+void clock_init(void);
+
+struct timer {
+    ev_timer watcher;
+    void (*expired)(struct timer *timer);
+};
+
+void timer_init(struct timer *timer, void (*expired)(struct timer *timer));
+/* Replaces any earlier deadline. */
+void timer_start(struct timer *timer, int64_t delay_ms);
+/* Must be called before a timer that may be running is freed. */
+void timer_stop(struct timer *timer);
+
+static inline bool timer_is_running(const struct timer *timer) {
+    return timer->watcher.active || timer->watcher.pending;
+}

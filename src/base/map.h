@@ -1,0 +1,53 @@
+/* Hash tables keyed by bytes, with chains whose nodes live inside their items.
+ *
+ * The item owns its key, which must not change while it is in a map. All maps share one random
+ * seed, so clients cannot choose keys that collide, and one hash serves several look-ups.
+ * All zeroes is an empty map, and an empty map holds no memory. */
+#pragma once
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/bytes.h"
+
+struct map_node {
+    struct map_node *next;
+    struct bytes key;
+    uint64_t hash;
+};
+
+struct map {
+    struct map_node **slots;
+    uint32_t mask; /* the number of slots, less one */
+    uint32_t count;
+};
+
+extern uint64_t map_seed;
+
+/* Visits each node, in no particular order. The body must not add or remove any. */
+#define map_for_each(node, map) \
+    for (struct map_node *node = map_next(map, NULL); node; (node) = map_next(map, node))
+
+static ALWAYS_INLINE uint64_t map_hash(struct bytes key) {
+    return XXH3_64bits_withSeed(key.data, key.size, map_seed);
+}
+
+static ALWAYS_INLINE struct map_node *map_find_hashed(const struct map *map, struct bytes key,
+                                                      uint64_t hash) {
+    if (map->count == 0)
+        return NULL;
+    struct map_node *node = map->slots[hash & map->mask];
+    while (node && !(node->hash == hash && bytes_equal(node->key, key)))
+        node = node->next;
+    return node;
+}
+
+static ALWAYS_INLINE struct map_node *map_find(const struct map *map, struct bytes key) {
+    return map_find_hashed(map, key, map_hash(key));
+}
+
+/* The map must not have this key yet. */
+void map_add(struct map *map, struct map_node *node, struct bytes key);
+void map_remove(struct map *map, struct map_node *node);
+/* The node after `node`, or the first for NULL; NULL at the end. */
+struct map_node *map_next(const struct map *map, const struct map_node *node);

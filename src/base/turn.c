@@ -1,0 +1,3 @@
+#include "base/turn.h"
+
+int64_t turn_units_left = TURN_SHARE_UNITS;

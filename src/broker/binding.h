@@ -1,0 +1,35 @@
+/* Bindings from an exchange to a queue or another exchange. The source owns them.
+ * Two are the same if they have the same ends, key and arguments, the last in any order. */
+#pragma once
+
+#include "broker/exchange.h"
+
+struct binding {
+    struct destination *destination;
+    struct exchange *source;
+    void *handle; /* the exchange type's */
+    struct bytes key;
+    struct bytes arguments; /* a valid table, as it was first given */
+    struct list source_link;
+    struct list destination_link;
+    struct map_node node; /* in source->binding_index */
+    uint8_t storage[];    /* the node's key, which holds `key`, and then the arguments */
+};
+
+struct binding_declaration {
+    struct bytes source;
+    enum destination_kind kind;
+    struct bytes destination;
+    struct bytes key;
+    struct bytes arguments;
+};
+
+/* Each succeeds if there is nothing to do. Unbinding may auto-delete the source. */
+bool binding_add(struct client *client, const struct binding_declaration *declaration,
+                 struct error *error);
+bool binding_remove(struct client *client, const struct binding_declaration *declaration,
+                    struct error *error);
+
+/* For broker/ itself. The first auto-deletes sources that it leaves without a binding. */
+void bindings_remove_incoming(struct destination *destination, enum occasion occasion);
+void bindings_remove_outgoing(struct exchange *source, enum occasion occasion);

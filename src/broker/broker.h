@@ -1,0 +1,42 @@
+/* The broker as a whole: its limits, its virtual hosts and the memory alarm.
+ * There is one in a process, and only the loop thread touches it. */
+#pragma once
+
+#include "base/map.h"
+#include "base/memory.h"
+
+/* All may be changed between two turns of the loop. */
+struct limits {
+    uint64_t memory_bytes;  /* publishers are blocked above this */
+    uint64_t message_bytes; /* the largest body; at most MESSAGE_BYTES_MAX */
+    uint64_t consumer_timeout_ms;
+    uint64_t handshake_timeout_ms;
+};
+
+#define MESSAGE_BYTES_MAX (512 * MIB)
+
+struct broker {
+    struct limits limits;
+    struct map vhosts;
+    /* Grows whenever something that a channel may remember, such as an exchange, goes stale. */
+    uint64_t generation;
+    /* The part of memory_used that consuming messages gives back. */
+    size_t backlog_bytes;
+    bool memory_alarm;
+};
+
+extern struct broker broker;
+
+/* Makes the virtual host "/". Needs the built-in types: call exchange_types_replace first. */
+void broker_init(const struct limits *limits);
+/* Deletes everything. No client may be left. Exchange types are not used after it. */
+void broker_deinit(void);
+
+/* Raises or clears the memory alarm as the figures demand, and returns it. */
+bool broker_update_alarm(void);
+
+/* Whether a new message has to wait. */
+static inline bool broker_blocks_publishers(void) {
+    return unlikely(broker.memory_alarm || memory_used > broker.limits.memory_bytes) &&
+           broker_update_alarm();
+}

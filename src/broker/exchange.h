@@ -1,0 +1,59 @@
+/* Declaring and deleting exchanges. A vhost owns its exchanges. */
+#pragma once
+
+#include "broker/client.h"
+#include "broker/exchange_type.h"
+#include "broker/vhost.h"
+
+struct exchange {
+    struct destination destination;
+    const struct exchange_type *type;
+    void *state;
+    bool durable;
+    bool auto_delete;
+    bool internal;
+    bool has_alternate;
+    struct bytes arguments; /* a valid table */
+    struct bytes alternate; /* the name of the alternate exchange, a view into the arguments */
+    struct list bindings;   /* that start here, in order of creation */
+    struct map binding_index;
+    struct list doomed_link; /* while it waits to be auto-deleted */
+};
+
+struct exchange_declaration {
+    struct bytes name;
+    struct bytes type;
+    bool durable;
+    bool auto_delete;
+    bool internal;
+    struct bytes arguments;
+};
+
+static inline struct exchange *exchange_of(struct destination *destination) {
+    return destination ? CONTAINER_OF(destination, struct exchange, destination) : NULL;
+}
+
+static inline struct bytes exchange_name(const struct exchange *exchange) {
+    return exchange->destination.node.key;
+}
+
+static inline struct exchange *exchange_find(const struct vhost *vhost, struct bytes name) {
+    return exchange_of(destination_find(vhost, DESTINATION_EXCHANGE, name));
+}
+
+/* Creates the exchange, or checks that the one of that name is equivalent. */
+bool exchange_declare(struct client *client, const struct exchange_declaration *declaration,
+                      struct error *error);
+/* The passive declaration. */
+bool exchange_check_exists(struct client *client, struct bytes name, struct error *error);
+/* Succeeds if there is no such exchange. */
+bool exchange_delete(struct client *client, struct bytes name, bool if_unused, struct error *error);
+
+/* Refuses the empty name, for operations that the default exchange does not allow. */
+bool exchange_check_not_default(struct bytes name, struct error *error);
+
+/* For broker/ itself: these check no permission. */
+struct exchange *exchange_create(struct vhost *vhost, const struct exchange_type *type,
+                                 const struct exchange_declaration *declaration,
+                                 enum occasion occasion, struct error *error);
+void exchange_destroy(struct exchange *exchange, enum occasion occasion);

@@ -1,0 +1,59 @@
+/* Virtual hosts: separate name spaces of exchanges and queues. */
+#pragma once
+
+#include "base/error.h"
+#include "base/list.h"
+#include "base/map.h"
+
+struct vhost {
+    struct map_node node; /* in broker.vhosts; its key is the name */
+    struct map exchanges; /* of struct destination */
+    struct map queues;    /* of struct destination */
+};
+
+enum destination_kind { DESTINATION_QUEUE, DESTINATION_EXCHANGE };
+
+/* What queues and exchanges have in common: a name in a vhost, and bindings that lead to them. */
+struct destination {
+    struct map_node node; /* its key is the name, which this owns */
+    struct vhost *vhost;
+    enum destination_kind kind;
+    uint64_t route_stamp; /* of the last message that was routed here */
+    struct list incoming; /* of struct binding */
+};
+
+/* Names an object as RabbitMQ's texts do: queue 'q' in vhost '/'. */
+#define OBJECT_FORMAT "%s '%.*s' in vhost '%.*s'"
+#define OBJECT_ARGS(kind, name, vhost) \
+    destination_kind_name(kind), BYTES_ARGS(name), BYTES_ARGS((vhost)->node.key)
+#define DESTINATION_ARGS(object) OBJECT_ARGS((object)->kind, (object)->node.key, (object)->vhost)
+
+/* Makes a vhost with the default exchange and the amq.* ones. */
+struct vhost *vhost_create(struct bytes name);
+/* Deletes it with all that it holds. */
+void vhost_delete(struct vhost *vhost);
+struct vhost *vhost_find(struct bytes name);
+
+static inline const char *destination_kind_name(enum destination_kind kind) {
+    return kind == DESTINATION_QUEUE ? "queue" : "exchange";
+}
+
+/* Copies the name. The vhost does not know the object until destination_add. */
+void destination_init(struct destination *destination, struct vhost *vhost,
+                      enum destination_kind kind, struct bytes name);
+void destination_add(struct destination *destination);
+void destination_remove(struct destination *destination);
+void destination_deinit(struct destination *destination);
+
+static ALWAYS_INLINE struct destination *
+destination_find(const struct vhost *vhost, enum destination_kind kind, struct bytes name) {
+    struct map_node *node =
+        map_find(kind == DESTINATION_QUEUE ? &vhost->queues : &vhost->exchanges, name);
+    return node ? CONTAINER_OF(node, struct destination, node) : NULL;
+}
+
+/* As destination_find, with NOT_FOUND if there is none. */
+struct destination *destination_require(const struct vhost *vhost, enum destination_kind kind,
+                                        struct bytes name, struct error *error);
+/* Refuses a name that starts with "amq.". */
+bool destination_check_new_name(enum destination_kind kind, struct bytes name, struct error *error);
