@@ -100,7 +100,7 @@ static inline struct bytes message_body(const struct message *message) {
 
 /* The size of the block. */
 static inline size_t message_size(const struct message *message) {
-    return offsetof(struct message, data) + message->route_size + message->properties_size +
+    return sizeof *message + message->route_size + message->properties_size +
            message->hidden_keys_size + message->body_size;
 }
 

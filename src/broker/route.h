@@ -35,5 +35,8 @@ static ALWAYS_INLINE void route_deliver(struct route *route, const struct bindin
 struct vector *route_message(struct exchange *exchange, const struct message *message,
                              struct error *error);
 
+/* The type of the nameless exchange, to which every queue is bound by its name. */
+extern const struct exchange_type default_exchange_type;
+
 /* Frees what routing keeps between messages. */
 void route_deinit(void);

@@ -1,0 +1,141 @@
+#include "broker/binding.h"
+
+#include "amqp/reply.h"
+#include "amqp/table.h"
+#include "base/memory.h"
+#include "broker/queue.h"
+
+/* An identity is the destination's address, the key as a short string, and canonical arguments. */
+enum { IDENTITY_KEY_OFFSET = sizeof(uint64_t) + 1 };
+
+struct ends {
+    struct exchange *source;
+    struct destination *destination;
+};
+
+/* Auto-delete exchanges that have lost their last binding. A list, as a cascade may be long. */
+static struct list doomed = LIST_EMPTY_AT(doomed);
+
+static struct buffer identity_of(const struct ends *ends,
+                                 const struct binding_declaration *declaration) {
+    struct buffer identity = {0};
+    buffer_put_number(&identity, (uintptr_t)ends->destination, sizeof(uint64_t));
+    buffer_put_short(&identity, declaration->key);
+    table_put_canonical(&identity, declaration->arguments);
+    return identity;
+}
+
+static void binding_free(struct binding *binding) {
+    memory_free(binding, sizeof *binding + binding->node.key.size + binding->arguments.size);
+}
+
+static bool binding_create(const struct ends *ends, const struct binding_declaration *declaration,
+                           struct bytes identity, struct error *error) {
+    struct exchange *source = ends->source;
+    struct binding *binding =
+        memory_alloc(sizeof *binding + identity.size + declaration->arguments.size);
+    *binding = (struct binding){
+        .destination = ends->destination,
+        .source = source,
+        .key = {binding->storage + IDENTITY_KEY_OFFSET, declaration->key.size},
+        .arguments = {binding->storage + identity.size, declaration->arguments.size},
+        .node.key = {binding->storage, identity.size},
+    };
+    store_bytes(store_bytes(binding->storage, identity), declaration->arguments);
+    if (!source->type->bind(source->state, binding, OCCASION_CHANGE, &binding->handle, error)) {
+        binding_free(binding);
+        return false;
+    }
+    map_add(&source->binding_index, &binding->node, binding->node.key);
+    list_append(&source->bindings, &binding->source_link);
+    list_append(&ends->destination->incoming, &binding->destination_link);
+    return true;
+}
+
+static void binding_destroy(struct binding *binding, enum occasion occasion) {
+    struct exchange *source = binding->source;
+    source->type->unbind(source->state, binding->handle, occasion);
+    map_remove(&source->binding_index, &binding->node);
+    list_remove(&binding->source_link);
+    list_remove(&binding->destination_link);
+    binding_free(binding);
+}
+
+static void doom_if_unused(struct exchange *exchange) {
+    if (exchange->auto_delete && list_is_empty(&exchange->bindings))
+        list_append(&doomed, &exchange->doomed_link);
+}
+
+static void destroy_doomed(void) {
+    static bool running;
+    if (running)
+        return;
+    running = true;
+    while (!list_is_empty(&doomed)) {
+        struct exchange *exchange = LIST_FIRST_OF(&doomed, struct exchange, doomed_link);
+        list_remove(&exchange->doomed_link);
+        exchange_destroy(exchange, OCCASION_CHANGE);
+    }
+    running = false;
+}
+
+void bindings_remove_incoming(struct destination *destination, enum occasion occasion) {
+    list_for_each (link, &destination->incoming) {
+        struct binding *binding = CONTAINER_OF(link, struct binding, destination_link);
+        struct exchange *source = binding->source;
+        binding_destroy(binding, occasion);
+        if (occasion == OCCASION_CHANGE)
+            doom_if_unused(source);
+    }
+    destroy_doomed();
+}
+
+void bindings_remove_outgoing(struct exchange *source, enum occasion occasion) {
+    while (!list_is_empty(&source->bindings))
+        binding_destroy(CONTAINER_OF(source->bindings.previous, struct binding, source_link),
+                        occasion);
+}
+
+static bool find_ends(struct client *client, const struct binding_declaration *declaration,
+                      struct ends *ends, struct error *error) {
+    bool to_queue = declaration->kind == DESTINATION_QUEUE;
+    if (!exchange_check_not_default(declaration->source, error) ||
+        (!to_queue && !exchange_check_not_default(declaration->destination, error)))
+        return false;
+    ends->source = exchange_of(
+        destination_require(client->vhost, DESTINATION_EXCHANGE, declaration->source, error));
+    if (!ends->source)
+        return false;
+    ends->destination =
+        destination_require(client->vhost, declaration->kind, declaration->destination, error);
+    return ends->destination &&
+           (!to_queue || queue_check_access(client, queue_of(ends->destination), error));
+}
+
+bool binding_add(struct client *client, const struct binding_declaration *declaration,
+                 struct error *error) {
+    struct ends ends;
+    if (!find_ends(client, declaration, &ends, error))
+        return false;
+    struct buffer identity = identity_of(&ends, declaration);
+    bool bound = map_find(&ends.source->binding_index, buffer_bytes(&identity)) ||
+                 binding_create(&ends, declaration, buffer_bytes(&identity), error);
+    buffer_free(&identity);
+    return bound;
+}
+
+bool binding_remove(struct client *client, const struct binding_declaration *declaration,
+                    struct error *error) {
+    struct ends ends;
+    if (!find_ends(client, declaration, &ends, error))
+        return error->code == REPLY_NOT_FOUND;
+    struct buffer identity = identity_of(&ends, declaration);
+    struct map_node *node = map_find(&ends.source->binding_index, buffer_bytes(&identity));
+    buffer_free(&identity);
+    if (node) {
+        binding_destroy(CONTAINER_OF(node, struct binding, node), OCCASION_CHANGE);
+        doom_if_unused(ends.source);
+        destroy_doomed();
+    }
+    return true;
+}

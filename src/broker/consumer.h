@@ -1,0 +1,50 @@
+/* Consumers, and the choice of which one gets a message.
+ *
+ * A queue's consumers are grouped into ranks of equal priority. Each rank keeps those that can take
+ * a message now in a ring, so choosing costs the same however many are busy. */
+#pragma once
+
+#include "broker/queue_flow.h"
+
+struct consumer;
+
+/* Neither may call back into the broker. */
+struct consumer_handlers {
+    /* Sends the entry on, or returns false and is not asked again until consumer_resume. Unless it
+     * is a no-ack consumer, the entry is then unsettled and has to reach consumer_settle. */
+    bool (*deliver)(struct consumer *consumer, const struct entry *entry);
+    /* The queue was deleted, and the consumer is stopped. */
+    void (*cancelled)(struct consumer *consumer);
+};
+
+/* Belongs to whoever consumes, who fills in the first four fields and zeroes the rest. It must live
+ * until it is stopped and has nothing unsettled. */
+struct consumer {
+    const struct consumer_handlers *handlers;
+    uint32_t prefetch; /* 0 for no limit */
+    bool no_ack;
+    bool exclusive;
+
+    bool paused;
+    uint64_t unsettled;
+    struct queue *queue; /* NULL once stopped */
+    struct rank *rank;
+    struct list ready_link;
+    struct list queue_link;
+};
+
+/* `arguments` are those of basic.consume. Deliveries begin only after it has returned. */
+bool consumer_start(struct consumer *consumer, struct queue *queue, struct bytes arguments,
+                    struct error *error);
+/* May auto-delete the queue. */
+void consumer_stop(struct consumer *consumer);
+/* After a refused delivery. It gets messages at once, so that the caller decides who is first. */
+void consumer_resume(struct consumer *consumer);
+void consumer_set_prefetch(struct consumer *consumer, uint32_t prefetch);
+/* Settles an entry that `queue` delivered to the consumer, even if that has stopped since. */
+void consumer_settle(struct consumer *consumer, struct queue *queue, const struct entry *entry,
+                     enum verdict verdict);
+
+/* For broker/ itself. The first returns whether some consumer took the entry. */
+bool consumers_offer(struct queue *queue, const struct entry *entry);
+void consumers_cancel_all(struct queue *queue);

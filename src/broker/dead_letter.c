@@ -1,0 +1,134 @@
+#include "broker/dead_letter.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "broker/publish.h"
+#include "broker/queue_flow.h"
+#include "broker/route.h"
+
+enum {
+    /* Spent when one is made and when it is routed, so that the line does not outgrow its server.
+     */
+    DEAD_LETTER_UNITS = 16,
+    RETRY_MS = 1000,
+    /* Many held letters are tried less often, so that trying takes a small part of the time. */
+    RETRIES_PER_MS = 20,
+};
+
+struct dead_letter {
+    struct list link;
+    struct queue *queue;
+    struct message *message;
+    enum death_reason reason;
+};
+
+static struct list waiting = LIST_EMPTY_AT(waiting);
+static struct list held = LIST_EMPTY_AT(held);
+static struct timer retry_timer;
+static int64_t held_count;
+
+void dead_letter(struct queue *queue, struct message *message, enum death_reason reason) {
+    if (!queue->options.dead_letter_exchange.data) {
+        message_release(message);
+        return;
+    }
+    struct dead_letter *letter = memory_alloc(sizeof *letter);
+    *letter =
+        (struct dead_letter){.queue = queue_hold(queue), .message = message, .reason = reason};
+    list_append(&waiting, &letter->link);
+    queue->dying_count++;
+    turn_spend(DEAD_LETTER_UNITS);
+}
+
+static void letter_free(struct dead_letter *letter) {
+    list_remove(&letter->link);
+    letter->queue->dying_count--;
+    message_release(letter->message);
+    queue_release(letter->queue);
+    memory_free(letter, sizeof *letter);
+}
+
+static void on_retry(UNUSED struct timer *timer) {
+    list_append_all(&waiting, &held);
+    held_count = 0;
+}
+
+static void hold(struct dead_letter *letter) {
+    list_move_to_end(&held, &letter->link);
+    if (held_count == 0)
+        timer_init(&retry_timer, on_retry);
+    if (held_count++ % ((int64_t)RETRY_MS * RETRIES_PER_MS) == 0)
+        timer_start(&retry_timer, RETRY_MS + held_count / RETRIES_PER_MS);
+}
+
+static void remove_cycles(struct vector *targets, const struct message *message) {
+    static struct log_limit log_limit;
+    size_t kept = 0;
+    for (size_t i = 0; i < targets->count; i++) {
+        struct destination *target = targets->items[i];
+        if (!death_is_cycle(message, queue_of(target)))
+            targets->items[kept++] = target;
+        else
+            log_limited(&log_limit, LOG_LEVEL_WARNING,
+                        "a dead letter is kept out of " OBJECT_FORMAT ", where it died before",
+                        DESTINATION_ARGS(target));
+    }
+    targets->count = kept;
+}
+
+static bool all_have_room(const struct vector *targets, const struct message *message) {
+    for (size_t i = 0; i < targets->count; i++) {
+        if (queue_is_full_for(queue_of(targets->items[i]), message))
+            return false;
+    }
+    return true;
+}
+
+/* False if it has to be tried again, in which case no queue got it. */
+static bool publish_letter(const struct queue *queue, struct exchange *exchange,
+                           struct message *message) {
+    struct error error;
+    struct vector *targets = route_message(exchange, message, &error);
+    if (!targets)
+        return false;
+    bool must_arrive = queue->options.dead_letter_strategy == DEAD_LETTER_AT_LEAST_ONCE;
+    remove_cycles(targets, message);
+    if (must_arrive && (targets->count == 0 || !all_have_room(targets, message)))
+        return false;
+    publish_enqueue(targets, message);
+    return true;
+}
+
+static bool route_letter(const struct dead_letter *letter) {
+    const struct queue *queue = letter->queue;
+    struct exchange *exchange =
+        exchange_find(queue->destination.vhost, queue->options.dead_letter_exchange);
+    turn_spend(DEAD_LETTER_UNITS + letter->message->body_size / TURN_BYTES_PER_UNIT);
+    if (!exchange)
+        return queue->options.dead_letter_strategy == DEAD_LETTER_AT_MOST_ONCE;
+    struct message *message = death_record(letter->message, queue, letter->reason);
+    bool gone = publish_letter(queue, exchange, message);
+    message_release(message);
+    return gone;
+}
+
+bool dead_letters_route(void) {
+    while (!list_is_empty(&waiting) && !turn_share_is_spent()) {
+        struct dead_letter *letter = LIST_FIRST_OF(&waiting, struct dead_letter, link);
+        if (route_letter(letter) || letter->queue->deleted)
+            letter_free(letter);
+        else
+            hold(letter);
+    }
+    return !list_is_empty(&waiting);
+}
+
+void dead_letters_drop_orphans(void) {
+    timer_stop(&retry_timer);
+    on_retry(&retry_timer);
+    list_for_each (link, &waiting) {
+        struct dead_letter *letter = CONTAINER_OF(link, struct dead_letter, link);
+        if (letter->queue->deleted)
+            letter_free(letter);
+    }
+}

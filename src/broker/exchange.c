@@ -1,0 +1,114 @@
+#include "broker/exchange.h"
+
+#include "amqp/reply.h"
+#include "amqp/table.h"
+#include "broker/binding.h"
+#include "broker/broker.h"
+#include "broker/equivalence.h"
+
+#define ALTERNATE_EXCHANGE "alternate-exchange"
+
+static void exchange_free(struct exchange *exchange) {
+    destination_deinit(&exchange->destination);
+    memory_free_bytes(exchange->arguments);
+    memory_free(exchange, sizeof *exchange);
+}
+
+static bool read_alternate(struct exchange *exchange, struct error *error) {
+    struct field field;
+    exchange->has_alternate = table_find(exchange->arguments, BYTES(ALTERNATE_EXCHANGE), &field);
+    if (!exchange->has_alternate)
+        return true;
+    exchange->alternate = field.value;
+    return field.type == FIELD_STRING || error_set(error, REPLY_PRECONDITION_FAILED,
+                                                   "invalid arg '" ALTERNATE_EXCHANGE
+                                                   "' for " OBJECT_FORMAT ": expected a string",
+                                                   DESTINATION_ARGS(&exchange->destination));
+}
+
+struct exchange *exchange_create(struct vhost *vhost, const struct exchange_type *type,
+                                 const struct exchange_declaration *declaration,
+                                 enum occasion occasion, struct error *error) {
+    struct exchange *exchange = memory_alloc(sizeof *exchange);
+    *exchange = (struct exchange){
+        .type = type,
+        .durable = declaration->durable,
+        .auto_delete = declaration->auto_delete,
+        .internal = declaration->internal,
+        .arguments = memory_copy_bytes(declaration->arguments),
+    };
+    destination_init(&exchange->destination, vhost, DESTINATION_EXCHANGE, declaration->name);
+    list_init(&exchange->bindings);
+    list_init(&exchange->doomed_link);
+    if (!read_alternate(exchange, error) ||
+        !type->declare(type, exchange, occasion, &exchange->state, error)) {
+        exchange_free(exchange);
+        return NULL;
+    }
+    destination_add(&exchange->destination);
+    return exchange;
+}
+
+void exchange_destroy(struct exchange *exchange, enum occasion occasion) {
+    destination_remove(&exchange->destination);
+    broker.generation++;
+    bindings_remove_outgoing(exchange, occasion);
+    bindings_remove_incoming(&exchange->destination, occasion);
+    exchange->type->destroy(exchange->state);
+    exchange_free(exchange);
+}
+
+bool exchange_check_not_default(struct bytes name, struct error *error) {
+    return name.size > 0 || error_set(error, REPLY_ACCESS_REFUSED,
+                                      "operation not permitted on the default exchange");
+}
+
+static bool check_equivalent(const struct exchange *exchange,
+                             const struct exchange_declaration *wanted, struct error *error) {
+    const struct destination *object = &exchange->destination;
+    return equivalent_texts(object, "type", wanted->type, bytes_of(exchange->type->name), error) &&
+           equivalent_flags(object, "durable", wanted->durable, exchange->durable, error) &&
+           equivalent_flags(object, "auto_delete", wanted->auto_delete, exchange->auto_delete,
+                            error) &&
+           equivalent_flags(object, "internal", wanted->internal, exchange->internal, error) &&
+           equivalent_arguments(object, ALTERNATE_EXCHANGE, wanted->arguments, exchange->arguments,
+                                error);
+}
+
+bool exchange_declare(struct client *client, const struct exchange_declaration *declaration,
+                      struct error *error) {
+    const struct exchange_type *type = exchange_type_find(declaration->type);
+    if (!type)
+        return error_set(error, REPLY_PRECONDITION_FAILED, "unknown exchange type '%.*s'",
+                         BYTES_ARGS(declaration->type));
+    if (!exchange_check_not_default(declaration->name, error))
+        return false;
+    const struct exchange *existing = exchange_find(client->vhost, declaration->name);
+    if (existing)
+        return check_equivalent(existing, declaration, error);
+    return destination_check_new_name(DESTINATION_EXCHANGE, declaration->name, error) &&
+           exchange_create(client->vhost, type, declaration, OCCASION_CHANGE, error);
+}
+
+bool exchange_check_exists(struct client *client, struct bytes name, struct error *error) {
+    return exchange_check_not_default(name, error) &&
+           destination_require(client->vhost, DESTINATION_EXCHANGE, name, error);
+}
+
+bool exchange_delete(struct client *client, struct bytes name, bool if_unused,
+                     struct error *error) {
+    if (!exchange_check_not_default(name, error))
+        return false;
+    if (bytes_start_with(name, BYTES("amq.")))
+        return error_set(error, REPLY_ACCESS_REFUSED,
+                         "deletion of system " OBJECT_FORMAT " not allowed",
+                         OBJECT_ARGS(DESTINATION_EXCHANGE, name, client->vhost));
+    struct exchange *exchange = exchange_find(client->vhost, name);
+    if (!exchange)
+        return true;
+    if (if_unused && !list_is_empty(&exchange->bindings))
+        return error_set(error, REPLY_PRECONDITION_FAILED, OBJECT_FORMAT " in use",
+                         DESTINATION_ARGS(&exchange->destination));
+    exchange_destroy(exchange, OCCASION_CHANGE);
+    return true;
+}

@@ -1,0 +1,97 @@
+#include "broker/message.h"
+
+#include <assert.h>
+
+#include "broker/broker.h"
+
+void envelope_set_properties(struct envelope *envelope, struct bytes encoded,
+                             const struct properties *parsed) {
+    envelope->properties = encoded;
+    envelope->headers_offset = 0;
+    envelope->priority = 0;
+    envelope->flags &= (uint8_t) ~(MESSAGE_PERSISTENT | MESSAGE_EXPIRES);
+    if (properties_have(parsed, PROPERTY_HEADERS))
+        envelope->headers_offset =
+            (uint16_t)(parsed->values[PROPERTY_HEADERS].data - 4 - encoded.data);
+    if (properties_have(parsed, PROPERTY_PRIORITY))
+        envelope->priority = parsed->values[PROPERTY_PRIORITY].data[0];
+    if (properties_have(parsed, PROPERTY_DELIVERY_MODE) &&
+        parsed->values[PROPERTY_DELIVERY_MODE].data[0] == DELIVERY_MODE_PERSISTENT)
+        envelope->flags |= MESSAGE_PERSISTENT;
+    if (properties_have(parsed, PROPERTY_EXPIRATION))
+        envelope->flags |= MESSAGE_EXPIRES;
+}
+
+static void parse_valid(struct bytes encoded, struct properties *properties) {
+    bool valid = properties_parse(encoded, properties);
+    assert(valid);
+}
+
+void envelope_encode_properties(struct envelope *envelope, const struct properties *properties,
+                                struct buffer *storage) {
+    struct properties parsed;
+    properties_put(storage, properties);
+    parse_valid(buffer_bytes(storage), &parsed);
+    envelope_set_properties(envelope, buffer_bytes(storage), &parsed);
+}
+
+struct message *message_create(const struct envelope *envelope, size_t body_size) {
+    struct message head = {
+        .references = 1,
+        .body_size = (uint32_t)body_size,
+        .properties_size = (uint32_t)envelope->properties.size,
+        .hidden_keys_size = (uint32_t)envelope->hidden_keys.size,
+        .route_size = (uint16_t)envelope->route.size,
+        .headers_offset = envelope->headers_offset,
+        .priority = envelope->priority,
+        .flags = envelope->flags,
+    };
+    size_t size = message_size(&head);
+    struct message *message = memory_alloc(size);
+    broker.backlog_bytes += size;
+    *message = head;
+    uint8_t *to = store_bytes(message->data, envelope->route);
+    to = store_bytes(to, envelope->properties);
+    if (unlikely(envelope->hidden_keys.size > 0))
+        store_bytes(to, envelope->hidden_keys);
+    return message;
+}
+
+struct message *message_resize_body(struct message *message, size_t body_size) {
+    assert(message->references == 1);
+    size_t size = message_size(message);
+    message->body_size = (uint32_t)body_size;
+    broker.backlog_bytes += message_size(message) - size;
+    return memory_resize(message, size, message_size(message));
+}
+
+void message_free(struct message *message) {
+    size_t size = message_size(message);
+    broker.backlog_bytes -= size;
+    memory_free(message, size);
+}
+
+void message_parse_properties(const struct message *message, struct properties *properties) {
+    parse_valid(message_properties(message), properties);
+}
+
+bool expiration_parse(struct bytes text, int64_t *ttl_ms) {
+    *ttl_ms = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        if (text.data[i] < '0' || text.data[i] > '9')
+            return false;
+        *ttl_ms = *ttl_ms * 10 + (text.data[i] - '0');
+        if (*ttl_ms > TTL_MAX_MS)
+            return false;
+    }
+    return text.size > 0;
+}
+
+int64_t message_ttl_ms(const struct message *message) {
+    struct properties properties;
+    int64_t ttl_ms;
+    message_parse_properties(message, &properties);
+    assert(properties_have(&properties, PROPERTY_EXPIRATION));
+    expiration_parse(properties.values[PROPERTY_EXPIRATION], &ttl_ms);
+    return ttl_ms;
+}

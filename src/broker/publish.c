@@ -1,0 +1,132 @@
+#include "broker/publish.h"
+
+#include <inttypes.h>
+
+#include "amqp/reply.h"
+#include "amqp/table.h"
+#include "broker/broker.h"
+#include "broker/queue_flow.h"
+
+/* What has to change before the message is stored. */
+struct rewrite {
+    bool hides_keys;
+    bool redirects_reply;
+};
+
+static COLD bool note_copies(struct bytes name, struct field field, struct envelope *envelope,
+                             struct rewrite *rewrite, struct error *error) {
+    if (field.type != FIELD_ARRAY)
+        return error_set(error, REPLY_PRECONDITION_FAILED,
+                         "invalid message: the header '%.*s' must be an array of routing keys",
+                         BYTES_ARGS(name));
+    envelope->flags |= MESSAGE_HAS_COPIES;
+    if (name.data[0] == 'B') {
+        envelope->hidden_keys = field.value;
+        rewrite->hides_keys = true;
+    }
+    return true;
+}
+
+static ALWAYS_INLINE bool check_headers(struct bytes rest, struct envelope *envelope,
+                                        struct rewrite *rewrite, struct error *error) {
+    while (rest.size > 0) {
+        struct bytes name;
+        struct field field;
+        if (!table_next(&rest, &name, &field) || !field_validate(field))
+            return error_set(error, REPLY_FRAME_ERROR,
+                             "the table of headers is malformed or nested more than %d deep",
+                             TABLE_DEPTH_MAX);
+        if (unlikely(bytes_equal(BYTES("CC"), name) || bytes_equal(BYTES("BCC"), name)) &&
+            !note_copies(name, field, envelope, rewrite, error))
+            return false;
+    }
+    return true;
+}
+
+static bool check_rare_properties(const struct client *client, const struct submission *submission,
+                                  const struct properties *properties, struct rewrite *rewrite,
+                                  struct error *error) {
+    const struct bytes *values = properties->values;
+    int64_t ttl_ms;
+    if (properties_have(properties, PROPERTY_EXPIRATION) &&
+        !expiration_parse(values[PROPERTY_EXPIRATION], &ttl_ms))
+        return error_set(error, REPLY_PRECONDITION_FAILED,
+                         "invalid expiration '%.*s': expected milliseconds from 0 to %" PRId64,
+                         BYTES_ARGS(values[PROPERTY_EXPIRATION]), TTL_MAX_MS);
+    if (properties_have(properties, PROPERTY_USER_ID) &&
+        !bytes_equal(values[PROPERTY_USER_ID], client->user->name))
+        return error_set(error, REPLY_PRECONDITION_FAILED,
+                         "user_id property set to '%.*s' but authenticated user was '%.*s'",
+                         BYTES_ARGS(values[PROPERTY_USER_ID]), BYTES_ARGS(client->user->name));
+    rewrite->redirects_reply = properties_have(properties, PROPERTY_REPLY_TO) &&
+                               bytes_equal(values[PROPERTY_REPLY_TO], BYTES(REPLY_TO_NAME));
+    if (rewrite->redirects_reply && submission->reply_queue.size == 0)
+        return error_set(error, REPLY_PRECONDITION_FAILED, "fast reply consumer does not exist");
+    return true;
+}
+
+static struct message *create_rewritten(const struct submission *submission,
+                                        struct envelope envelope, struct properties *properties,
+                                        struct rewrite rewrite, size_t body_room) {
+    struct buffer headers = {0};
+    struct buffer encoded = {0};
+    if (rewrite.hides_keys) {
+        table_put_except(&headers, properties->values[PROPERTY_HEADERS], &BYTES("BCC"), 1);
+        properties_set(properties, PROPERTY_HEADERS, buffer_bytes(&headers));
+    }
+    if (rewrite.redirects_reply)
+        properties_set(properties, PROPERTY_REPLY_TO, submission->reply_queue);
+    envelope_encode_properties(&envelope, properties, &encoded);
+    struct message *message = message_create(&envelope, body_room);
+    buffer_free(&headers);
+    buffer_free(&encoded);
+    return message;
+}
+
+struct message *publish_admit(const struct client *client, const struct submission *submission,
+                              size_t body_room, struct error *error) {
+    struct properties properties;
+    struct envelope envelope = {.route = submission->route};
+    struct rewrite rewrite = {0};
+    if (unlikely(submission->body_size > broker.limits.message_bytes)) {
+        error_format(error, REPLY_PRECONDITION_FAILED,
+                     "message size %" PRIu64 " is larger than configured max size %" PRIu64,
+                     submission->body_size, broker.limits.message_bytes);
+        return NULL;
+    }
+    if (unlikely(!properties_parse(submission->properties, &properties))) {
+        error_format(error, REPLY_FRAME_ERROR, "the property list is malformed");
+        return NULL;
+    }
+    if (properties_have(&properties, PROPERTY_HEADERS) &&
+        !check_headers(properties.values[PROPERTY_HEADERS], &envelope, &rewrite, error))
+        return NULL;
+    uint16_t rare = property_flag(PROPERTY_EXPIRATION) | property_flag(PROPERTY_USER_ID) |
+                    property_flag(PROPERTY_REPLY_TO);
+    if (unlikely(properties.flags & rare) &&
+        !check_rare_properties(client, submission, &properties, &rewrite, error))
+        return NULL;
+    if (unlikely(rewrite.hides_keys || rewrite.redirects_reply))
+        return create_rewritten(submission, envelope, &properties, rewrite, body_room);
+    envelope_set_properties(&envelope, submission->properties, &properties);
+    return message_create(&envelope, body_room);
+}
+
+struct exchange *publish_find_exchange(const struct client *client, struct bytes name,
+                                       struct error *error) {
+    struct exchange *exchange =
+        exchange_of(destination_require(client->vhost, DESTINATION_EXCHANGE, name, error));
+    if (exchange && exchange->internal) {
+        error_format(error, REPLY_ACCESS_REFUSED, "cannot publish to internal " OBJECT_FORMAT,
+                     DESTINATION_ARGS(&exchange->destination));
+        return NULL;
+    }
+    return exchange;
+}
+
+bool publish_enqueue(const struct vector *queues, struct message *message) {
+    bool all_accepted = true;
+    for (size_t i = 0; i < queues->count; i++)
+        all_accepted &= queue_enqueue(queue_of(queues->items[i]), message);
+    return all_accepted;
+}

@@ -1,0 +1,39 @@
+/* The way of messages through a queue: in, out to consumers, back, and away by expiry or overflow.
+ *
+ * Nothing here routes a message or deletes a queue, so all of it may be called while walking the
+ * result of routing. What cannot be done at once is scheduled (see work.h). */
+#pragma once
+
+#include "broker/queue.h"
+
+enum verdict { VERDICT_ACK, VERDICT_REQUEUE, VERDICT_REJECT };
+
+enum get_result {
+    GET_MESSAGE,
+    GET_EMPTY,
+    GET_LATER, /* the turn's share ran out first: ask again */
+    GET_FAILED,
+};
+
+/* Whether the queue would refuse the message. */
+bool queue_is_full_for(const struct queue *queue, const struct message *message);
+/* False if it does. The caller keeps its own reference. */
+bool queue_enqueue(struct queue *queue, struct message *message);
+
+/* Takes the first ready message, as an unsettled entry. */
+enum get_result queue_get(struct queue *queue, struct entry *entry, struct error *error);
+
+/* An unsettled entry holds a reference to its message and one to its queue. This ends both. */
+void queue_settle(struct queue *queue, const struct entry *entry, enum verdict verdict);
+
+/* The properties to deliver an entry with, which may have to be encoded into `storage`. */
+struct bytes queue_delivery_properties(const struct queue *queue, const struct entry *entry,
+                                       struct buffer *storage);
+
+/* Drops what is expired or too much, and serves consumers, for one slice of the turn. */
+void queue_dispatch(struct queue *queue);
+
+/* For queue.c. */
+void queue_flow_init(struct queue *queue);
+/* Drops all ready messages, without dead-lettering them. */
+void queue_clear(struct queue *queue);

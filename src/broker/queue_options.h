@@ -1,0 +1,37 @@
+/* A queue's x- arguments, checked once and resolved into plain fields. */
+#pragma once
+
+#include "broker/vhost.h"
+
+/* The value of a number that was not given. */
+#define UNLIMITED INT64_MAX
+
+/* Each of these is in the order of its names in queue_options.c. */
+enum queue_type { QUEUE_CLASSIC, QUEUE_QUORUM };
+enum overflow { OVERFLOW_DROP_HEAD, OVERFLOW_REJECT_PUBLISH, OVERFLOW_REJECT_PUBLISH_DLX };
+enum dead_letter_strategy { DEAD_LETTER_AT_MOST_ONCE, DEAD_LETTER_AT_LEAST_ONCE };
+
+struct queue_options {
+    int64_t type;
+    int64_t message_ttl_ms;
+    int64_t max_length;
+    int64_t max_bytes;
+    int64_t overflow;
+    int64_t max_priority;
+    int64_t expires_ms;
+    int64_t delivery_limit;
+    int64_t consumer_timeout_ms;
+    int64_t single_active_consumer;
+    int64_t dead_letter_strategy;
+    /* Views into the arguments, with NULL data if not given. */
+    struct bytes dead_letter_exchange;
+    struct bytes dead_letter_routing_key;
+};
+
+/* `queue` only names the queue in an error. */
+bool queue_options_parse(const struct destination *queue, struct bytes arguments,
+                         struct queue_options *options, struct error *error);
+
+/* Whether a redeclaration with the arguments `received` asks for the queue that exists. */
+bool queue_options_check_equivalent(const struct destination *queue, struct bytes received,
+                                    struct bytes current, struct error *error);
