@@ -1,0 +1,76 @@
+#include "config/config.h"
+
+#include "exchange/builtin.h"
+#include "script/script.h"
+
+static bool is_named(const struct vector *types, size_t at, const char *name) {
+    return strcmp(((const struct exchange_type *)types->items[at])->name, name) == 0;
+}
+
+/* `origins` has, for each type before those of this script, its script_entry; NULL if built in. */
+static void check_new_types(const struct vector *types, struct vector *origins,
+                            struct script_entry *entry, const char *file,
+                            struct problems *problems) {
+    while (origins->count < types->count) {
+        const char *name = ((const struct exchange_type *)types->items[origins->count])->name;
+        size_t first = 0;
+        while (!is_named(types, first, name))
+            first++;
+        if (first < origins->count) {
+            const struct script_entry *other = origins->items[first];
+            problems_add(problems, "%s:%zu: %s defines the exchange type '%s', which is %s%s", file,
+                         entry->line, entry->path, name, other ? "also defined by " : "built in",
+                         other ? other->path : "");
+        }
+        vector_push(origins, entry);
+    }
+}
+
+static void load_scripts(struct config *config, const char *file, struct problems *problems) {
+    const struct settings *settings = &config->settings;
+    struct vector origins = {0};
+    while (origins.count < config->types.count)
+        vector_push(&origins, NULL);
+    for (size_t i = 0; i < settings->scripts.count; i++) {
+        struct script_entry *entry = settings->scripts.items[i];
+        struct script_settings wanted = {
+            .path = entry->path,
+            .options = buffer_bytes(&entry->options),
+            .memory_bytes = settings->script_memory_bytes,
+            .time_ms = settings->script_time_ms,
+        };
+        struct error error;
+        struct script *script = script_load(&wanted, &error);
+        if (!script) {
+            problems_add(problems, "%s (the script at %s:%zu)", error.text, file, entry->line);
+            continue;
+        }
+        vector_push(&config->scripts, script);
+        script_append_types(script, &config->types);
+        check_new_types(&config->types, &origins, entry, file, problems);
+    }
+    vector_free(&origins);
+}
+
+struct config *config_load(const struct flags *flags, struct problems *problems) {
+    struct config *config = memory_alloc_zeroed(sizeof *config);
+    size_t problems_before = problems->count;
+    settings_read(&config->settings, flags, problems);
+    builtin_types_append(&config->types);
+    load_scripts(config, flags->config, problems);
+    if (problems->count == problems_before)
+        return config;
+    config_free(config);
+    return NULL;
+}
+
+void config_free(struct config *config) {
+    if (!config)
+        return;
+    for (size_t i = 0; i < config->scripts.count; i++)
+        script_free(config->scripts.items[i]);
+    vector_free(&config->scripts);
+    vector_free(&config->types);
+    settings_free(&config->settings);
+    memory_free(config, sizeof *config);
+}

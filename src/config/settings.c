@@ -1,0 +1,329 @@
+/* The keys of the configuration file. One table says where each is stored and of which type it is;
+ * a type knows how to read, print and compare its values. */
+#include "config/settings.h"
+
+#include "config/data_dir.h"
+#include "config/document.h"
+#include "config/machine.h"
+#include "config/options.h"
+#include "config/quantity.h"
+#include "config/spelling.h"
+
+#define SIZE_BYTES_MAX (UINT64_C(1) << 50)
+#define DURATION_MS_MAX (UINT64_C(3650) * 86400000)
+enum { DEFAULT_MEMORY_PERCENT = 40, SCRIPTS_MAX = 1024, OTHER_SECTION_DISTANCE = 2 };
+
+struct key {
+    const char *path; /* with its section, if any, and a dot */
+    const struct key_type *type;
+    size_t offset;                 /* of the value, in the settings or in a script_entry */
+    const struct measure *measure; /* these two for a quantity, which is at least 1 */
+    uint64_t maximum;
+};
+
+struct key_type {
+    void (*read)(const struct document *document, const struct key *key, const struct node *node,
+                 void *value);
+    void (*print)(const struct key *key, const void *value, FILE *out); /* may be NULL */
+    bool (*equal)(const void *a, const void *b); /* only for what a reload cannot change */
+};
+
+static void read_section(const struct document *document, const struct key *key,
+                         const struct node *node, void *value);
+
+static void complain_of_type(const struct document *document, const struct key *key,
+                             const struct node *node, const char *wanted) {
+    const char *name = *key->path ? key->path : "the file";
+    if (node->kind == NODE_NULL)
+        document_complain(document, node->line, "%s has no value; it must be %s", name, wanted);
+    else if (node_is_scalar(node))
+        document_complain(document, node->line, "%s must be %s, not '%.100s'", name, wanted,
+                          node_text(node));
+    else
+        document_complain(document, node->line, "%s must be %s, not a %s", name, wanted,
+                          node->kind == NODE_LIST ? "list" : "mapping");
+}
+
+/* The text of a scalar that has some, and no NUL in it; or else NULL, after a complaint. */
+static const char *require_text(const struct document *document, const struct key *key,
+                                const struct node *node, const char *wanted) {
+    if (node_is_scalar(node) && node->kind != NODE_NULL && node->text.size > 0 &&
+        strlen(node_text(node)) == node->text.size)
+        return node_text(node);
+    complain_of_type(document, key, node, wanted);
+    return NULL;
+}
+
+static void read_path(const struct document *document, const struct key *key,
+                      const struct node *node, void *value) {
+    const char *text = require_text(document, key, node, "a path");
+    if (!text)
+        return;
+    const char *slash = strrchr(document->path, '/');
+    int folder_size = slash && text[0] != '/' ? (int)(slash + 1 - document->path) : 0;
+    if (text[0] == '~' && text[1] == '/')
+        document_complain(document, node->line, "%s: ~ is not expanded; write it out", key->path);
+    else if ((size_t)folder_size + node->text.size >= PATH_MAX)
+        document_complain(document, node->line, "%s: the path is too long", key->path);
+    else
+        (void)snprintf(value, PATH_MAX, "%.*s%s", folder_size, document->path, text);
+}
+
+static void print_path(const struct key *key, const void *value, FILE *out) {
+    (void)fprintf(out, "%s: %s\n", key->path, (const char *)value);
+}
+
+static bool paths_equal(const void *a, const void *b) {
+    return strcmp(a, b) == 0;
+}
+
+static void read_addresses(const struct document *document, const struct key *key,
+                           const struct node *node, void *value) {
+    bool is_list = node->kind == NODE_LIST;
+    size_t count = is_list ? node->children.count : 1;
+    if (count == 0)
+        document_complain(document, node->line, "%s needs at least one address", key->path);
+    for (size_t i = 0; i < count; i++) {
+        const struct node *item = is_list ? node->children.items[i] : node;
+        const char *text = require_text(document, key, item, "HOST:PORT");
+        struct error error;
+        if (text && !addresses_add(value, text, &error))
+            document_complain(document, item->line, "%s: %s", key->path, error.text);
+    }
+}
+
+static void print_addresses(const struct key *key, const void *value, FILE *out) {
+    const struct addresses *addresses = value;
+    for (size_t i = 0; i < addresses->count; i++) {
+        const struct address *address = &addresses->items[i];
+        (void)fprintf(out, strchr(address->host, ':') ? "%s: [%s]:%u\n" : "%s: %s:%u\n", key->path,
+                      address->host, address->port);
+    }
+}
+
+static bool address_lists_equal(const void *a, const void *b) {
+    return addresses_equal(a, b);
+}
+
+static void read_quantity(const struct document *document, const struct key *key,
+                          const struct node *node, void *value) {
+    const char *text = require_text(document, key, node, key->measure->description);
+    uint64_t amount;
+    char maximum[QUANTITY_TEXT_MAX];
+    if (!text)
+        return;
+    if (!quantity_parse(key->measure, text, &amount))
+        complain_of_type(document, key, node, key->measure->description);
+    else if (amount == 0 || amount > key->maximum)
+        document_complain(document, node->line, "%s must be from 1%s to %s, not '%.100s'",
+                          key->path, key->measure->units[0].name,
+                          quantity_format(key->measure, key->maximum, maximum), text);
+    else
+        *(uint64_t *)value = amount;
+}
+
+static void print_quantity(const struct key *key, const void *value, FILE *out) {
+    char text[QUANTITY_TEXT_MAX];
+    (void)fprintf(out, "%s: %s\n", key->path,
+                  quantity_format(key->measure, *(const uint64_t *)value, text));
+}
+
+static void read_options(const struct document *document, const struct key *key,
+                         const struct node *node, void *value) {
+    if (node->kind == NODE_MAPPING)
+        options_encode(document, node, value);
+    else if (node->kind != NODE_NULL)
+        complain_of_type(document, key, node, "a mapping");
+}
+
+static void free_script_entry(struct script_entry *entry) {
+    buffer_free(&entry->options);
+    memory_free(entry, sizeof *entry);
+}
+
+static void read_script(const struct document *document, const struct key *key,
+                        const struct node *node, struct vector *scripts) {
+    struct script_entry *entry = memory_alloc_zeroed(sizeof *entry);
+    size_t problems_before = document->problems->count;
+    entry->line = node->line;
+    if (node->kind == NODE_MAPPING)
+        read_section(document, key, node, entry);
+    else
+        read_path(document, key, node, entry->path);
+    if (document->problems->count == problems_before && !entry->path[0])
+        document_complain(document, node->line, "this script needs the key 'file'");
+    if (document->problems->count == problems_before)
+        vector_push(scripts, entry);
+    else
+        free_script_entry(entry);
+}
+
+static void read_scripts(const struct document *document, const struct key *key,
+                         const struct node *node, void *value) {
+    if (node->kind != NODE_LIST && node->kind != NODE_NULL)
+        complain_of_type(document, key, node, "a list such as [range.lua]");
+    else if (node->children.count > SCRIPTS_MAX)
+        document_complain(document, node->line, "more than %d scripts", SCRIPTS_MAX);
+    else
+        for (size_t i = 0; i < node->children.count; i++)
+            read_script(document, key, node->children.items[i], value);
+}
+
+static void print_scripts(const struct key *key, const void *value, FILE *out) {
+    const struct vector *scripts = value;
+    for (size_t i = 0; i < scripts->count; i++)
+        print_path(key, ((const struct script_entry *)scripts->items[i])->path, out);
+}
+
+static void read_unsupported(const struct document *document, const struct key *key,
+                             const struct node *node, UNUSED void *value) {
+    if (node->kind != NODE_NULL && (node_is_scalar(node) || node->children.count > 0))
+        document_complain(document, node->line, "%s is not supported by this version", key->path);
+}
+
+static const struct key_type section_type = {.read = read_section};
+static const struct key_type path_type = {.read = read_path};
+static const struct key_type folder_type = {read_path, print_path, paths_equal};
+static const struct key_type listen_type = {read_addresses, print_addresses, address_lists_equal};
+static const struct key_type quantity_type = {.read = read_quantity, .print = print_quantity};
+static const struct key_type scripts_type = {.read = read_scripts, .print = print_scripts};
+static const struct key_type options_type = {.read = read_options};
+static const struct key_type unsupported_type = {.read = read_unsupported};
+
+#define IN_SETTINGS(member) .offset = offsetof(struct settings, member)
+#define IN_SCRIPT(member) .offset = offsetof(struct script_entry, member)
+#define SIZE(member, maximum) &quantity_type, IN_SETTINGS(member), &measure_bytes, (maximum)
+#define DURATION(member) &quantity_type, IN_SETTINGS(member), &measure_ms, DURATION_MS_MAX
+
+static const struct key whole_file = {"", .type = &section_type};
+static const struct key keys[] = {
+    {"data_dir", &folder_type, IN_SETTINGS(data_dir)},
+    {"listen", .type = &section_type},
+    {"listen.amqp", &listen_type, IN_SETTINGS(amqp)},
+    {"listen.http", &listen_type, IN_SETTINGS(http)},
+    {"scripts", &scripts_type, IN_SETTINGS(scripts)},
+    {"scripts.file", &path_type, IN_SCRIPT(path)},
+    {"scripts.options", &options_type, IN_SCRIPT(options)},
+    {"plugins", .type = &unsupported_type},
+    {"definitions", .type = &unsupported_type},
+    {"limits", .type = &section_type},
+    {"limits.memory", SIZE(limits.memory_bytes, SIZE_BYTES_MAX)},
+    {"limits.disk_free", .type = &unsupported_type},
+    {"limits.message_size", SIZE(limits.message_bytes, MESSAGE_BYTES_MAX)},
+    {"limits.consumer_timeout", DURATION(limits.consumer_timeout_ms)},
+    {"limits.handshake_timeout", DURATION(limits.handshake_timeout_ms)},
+    {"limits.script_memory", SIZE(script_memory_bytes, SIZE_BYTES_MAX)},
+    {"limits.script_time", DURATION(script_time_ms)},
+};
+
+static const char *last_part(const char *path) {
+    const char *dot = strrchr(path, '.');
+    return dot ? dot + 1 : path;
+}
+
+static struct bytes section_of(const struct key *key) {
+    const char *dot = strrchr(key->path, '.');
+    return (struct bytes){(const uint8_t *)key->path, dot ? (size_t)(dot - key->path) : 0};
+}
+
+static bool is_in(const struct key *key, const struct key *section) {
+    return bytes_equal(section_of(key), bytes_of(section->path));
+}
+
+/* Other sections count too, for a key that is indented wrongly or written with a dot. */
+static const struct key *nearest_key(const struct key *section, const struct node *name) {
+    const struct key *nearest = keys;
+    size_t least = SIZE_MAX;
+    for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
+        size_t distance = spelling_distance(last_part(node_text(name)), last_part(key->path));
+        if (!is_in(key, section))
+            distance = 2 * distance + OTHER_SECTION_DISTANCE;
+        if (distance < least) {
+            least = distance;
+            nearest = key;
+        }
+    }
+    return nearest;
+}
+
+static void complain_of_key(const struct document *document, const struct key *section,
+                            const struct node *name, const struct key *nearest) {
+    char place[64] = "";
+    if (!is_in(nearest, section) && section_of(nearest).size == 0)
+        (void)snprintf(place, sizeof place, ", not indented");
+    else if (!is_in(nearest, section))
+        (void)snprintf(place, sizeof place, ", indented under '%.*s'",
+                       BYTES_ARGS(section_of(nearest)));
+    document_complain(document, name->line, "unknown key '%.100s'; the nearest valid key is '%s'%s",
+                      node_text(name), last_part(nearest->path), place);
+}
+
+static void read_section(const struct document *document, const struct key *key,
+                         const struct node *node, void *value) {
+    if (node->kind != NODE_MAPPING && node->kind != NODE_NULL) {
+        complain_of_type(document, key, node, "a mapping of `key: value` lines");
+        return;
+    }
+    for (size_t i = 0; i < node->children.count; i += 2) {
+        const struct node *name = node->children.items[i];
+        const struct key *found = nearest_key(key, name);
+        if (is_in(found, key) && bytes_equal(name->text, bytes_of(last_part(found->path))))
+            found->type->read(document, found, node->children.items[i + 1],
+                              (char *)value + found->offset);
+        else
+            complain_of_key(document, key, name, found);
+    }
+}
+
+static void choose_addresses(struct addresses *addresses, const struct addresses *flag,
+                             uint16_t default_port) {
+    if (flag->count > 0)
+        *addresses = *flag;
+    else if (addresses->count == 0)
+        addresses->items[addresses->count++] = (struct address){"localhost", default_port};
+}
+
+void settings_read(struct settings *settings, const struct flags *flags,
+                   struct problems *problems) {
+    *settings = (struct settings){
+        .data_dir = DEFAULT_DATA_DIR,
+        .limits.memory_bytes = machine_memory_bytes() * DEFAULT_MEMORY_PERCENT / 100 / KIB * KIB,
+        .limits.message_bytes = 16 * MIB,
+        .limits.consumer_timeout_ms = UINT64_C(30) * 60000,
+        .limits.handshake_timeout_ms = 10000,
+        .script_memory_bytes = 64 * MIB,
+        .script_time_ms = 50,
+    };
+    if (flags->config) {
+        struct document document;
+        document_load(&document, flags->config, problems);
+        if (document.root)
+            read_section(&document, &whole_file, document.root, settings);
+        document_free(&document);
+    }
+    if (flags->data_dir &&
+        snprintf(settings->data_dir, PATH_MAX, "%s", flags->data_dir) >= PATH_MAX)
+        problems_add(problems, "--data-dir: the path is too long");
+    choose_addresses(&settings->amqp, &flags->amqp, 5672);
+    choose_addresses(&settings->http, &flags->http, 15672);
+}
+
+void settings_free(struct settings *settings) {
+    for (size_t i = 0; i < settings->scripts.count; i++)
+        free_script_entry(settings->scripts.items[i]);
+    vector_free(&settings->scripts);
+}
+
+void settings_print(const struct settings *settings, FILE *out) {
+    for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++)
+        if (key->type->print)
+            key->type->print(key, (const char *)settings + key->offset, out);
+}
+
+void settings_list_restart_keys(const struct settings *running, const struct settings *wanted,
+                                struct vector *paths) {
+    for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++)
+        if (key->type->equal && !key->type->equal((const char *)running + key->offset,
+                                                  (const char *)wanted + key->offset))
+            vector_push(paths, (void *)key->path);
+}

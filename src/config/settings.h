@@ -1,0 +1,46 @@
+/* What the defaults, the YAML file and the command line add up to. Reading has no other effect. */
+#pragma once
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/buffer.h"
+#include "base/vector.h"
+#include "broker/broker.h"
+#include "config/problems.h"
+#include "server/address.h"
+
+/* What the command line says. NULL and an empty list say nothing. */
+struct flags {
+    const char *config;
+    const char *data_dir;
+    struct addresses amqp;
+    struct addresses http;
+};
+
+struct script_entry {
+    char path[PATH_MAX];
+    struct buffer options; /* a field table */
+    size_t line;           /* in the configuration file */
+};
+
+/* Paths are as this process opens them. */
+struct settings {
+    char data_dir[PATH_MAX];
+    struct addresses amqp;
+    struct addresses http;
+    struct vector scripts; /* of struct script_entry */
+    struct limits limits;
+    uint64_t script_memory_bytes;
+    uint64_t script_time_ms;
+};
+
+/* What has a problem is left at its default, or out. The caller frees the settings in any case. */
+void settings_read(struct settings *settings, const struct flags *flags, struct problems *problems);
+void settings_free(struct settings *settings);
+
+/* Writes one `key: value` line for each setting. */
+void settings_print(const struct settings *settings, FILE *out);
+/* Appends the keys, as static strings, that differ and that only a restart can change. */
+void settings_list_restart_keys(const struct settings *running, const struct settings *wanted,
+                                struct vector *paths);
