@@ -1,0 +1,85 @@
+/* The broker's command line. */
+#include "base/clock.h"
+#include "base/log.h"
+#include "cli/arguments.h"
+#include "cli/serve.h"
+#include "config/config.h"
+
+static const char help[] =
+    "Usage: moonhare serve [OPTION]...   run the broker in the foreground\n"
+    "       moonhare check [OPTION]...   load the configuration and its scripts, report every\n"
+    "                                    error, and change nothing\n"
+    "\n"
+    "Options, which win over the file:\n"
+    "  --config FILE      the YAML configuration; none is needed\n"
+    "  --data-dir DIR     the data folder (data)\n"
+    "  --amqp HOST:PORT   where AMQP listens (localhost:5672); may be repeated\n"
+    "  --http HOST:PORT   where the HTTP API listens (localhost:15672); may be repeated\n"
+    "  --help, --version\n"
+    "\n"
+    "SIGHUP reloads the configuration. SIGTERM and SIGINT stop the broker.\n";
+
+static const struct option options[] = {
+    {"config", required_argument, NULL, 'c'}, {"data-dir", required_argument, NULL, 'd'},
+    {"amqp", required_argument, NULL, 'a'},   {"http", required_argument, NULL, 'H'},
+    {"watch", no_argument, NULL, 'w'},        {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},      {0},
+};
+
+static void read_flags(int count, char **arguments, struct flags *flags) {
+    struct error error;
+    for (int option; (option = next_option(count, arguments, options, help)) != -1;) {
+        if (option == 'c' && flags->config)
+            exit_with_usage_error("--config is given twice, but only one file is read");
+        else if (option == 'c')
+            flags->config = optarg;
+        else if (option == 'd')
+            flags->data_dir = optarg;
+        else if (option == 'a' && !addresses_add(&flags->amqp, optarg, &error))
+            exit_with_usage_error("--amqp: %s", error.text);
+        else if (option == 'H' && !addresses_add(&flags->http, optarg, &error))
+            exit_with_usage_error("--http: %s", error.text);
+        else if (option == 'w')
+            exit_with_usage_error("--watch is not supported by this version");
+    }
+}
+
+static int check(const struct flags *flags) {
+    struct problems problems = {.log_each = true};
+    struct config *config = config_load(flags, &problems);
+    struct error error;
+    if (!config)
+        return EXIT_FAILURE;
+    if (!addresses_check(&config->settings.amqp, &error))
+        problems_add(&problems, "listen.amqp: %s", error.text);
+    if (!addresses_check(&config->settings.http, &error))
+        problems_add(&problems, "listen.http: %s", error.text);
+    if (problems.count == 0) {
+        settings_print(&config->settings, stdout);
+        puts("The configuration is valid.");
+    }
+    config_free(config);
+    return problems.count == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int main(int count, char **arguments) {
+    static struct flags flags;
+    read_flags(count, arguments, &flags);
+    if (optind == count)
+        exit_with_usage_error("a command is needed: serve or check");
+    const char *command = arguments[optind];
+    bool serving = strcmp(command, "serve") == 0;
+    if (strcmp(command, "test") == 0)
+        exit_with_usage_error("the command 'test' is not supported by this version");
+    if (!serving && strcmp(command, "check") != 0)
+        exit_with_usage_error("unknown command '%s'", command);
+    if (optind + 1 < count)
+        exit_with_usage_error("unexpected argument '%s'; a file goes after --config",
+                              arguments[optind + 1]);
+
+    memory_init();
+    if (!ev_default_loop(0))
+        log_fatal("cannot start the event loop");
+    clock_init();
+    return serving ? serve(&flags) : check(&flags);
+}

@@ -1,0 +1,116 @@
+/* Whatever can fail (the configuration, the folder, the ports) comes before anything is logged or
+ * served, so a start that fails says one line. */
+#include "cli/serve.h"
+
+#include <ev.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/version.h"
+#include "config/data_dir.h"
+#include "config/reload.h"
+#include "http/http.h"
+#include "server/server.h"
+
+/* What the process holds of the machine. */
+struct claims {
+    int folder;
+    int control_socket;
+    struct sockets amqp;
+    struct sockets http;
+};
+
+static void on_stopped(void) {
+    ev_break(EV_DEFAULT, EVBREAK_ALL);
+}
+
+static void on_signal(UNUSED struct ev_loop *loop, ev_signal *watcher, UNUSED int events) {
+    static bool stopping;
+    if (stopping)
+        return;
+    if (watcher->signum == SIGHUP) {
+        struct vector restart_keys = {0};
+        struct error error;
+        reload(&restart_keys, &error); /* logs its outcome */
+        vector_free(&restart_keys);
+        return;
+    }
+    stopping = true;
+    log_info("stopping on %s", watcher->signum == SIGINT ? "SIGINT" : "SIGTERM");
+    http_stop();
+    server_stop(on_stopped);
+}
+
+/* A signal that comes while the broker starts is handled once the loop runs. */
+static void watch_signals(void) {
+    static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
+    static ev_signal watchers[COUNT_OF(numbers)];
+    (void)signal(SIGPIPE, SIG_IGN);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        ev_signal_init(&watchers[i], on_signal, numbers[i]);
+        ev_signal_start(EV_DEFAULT, &watchers[i]);
+    }
+}
+
+static bool claim(struct claims *claims, const struct settings *settings, struct error *error) {
+    claims->folder = data_dir_lock(settings->data_dir, error);
+    if (claims->folder < 0)
+        return false;
+    if (!addresses_listen(&settings->amqp, &claims->amqp, error))
+        return error_set(error, 0, "AMQP: %s", error->text);
+    if (!addresses_listen(&settings->http, &claims->http, error))
+        return error_set(error, 0, "HTTP: %s", error->text);
+    claims->control_socket = control_socket_listen(claims->folder, settings->data_dir, error);
+    return claims->control_socket >= 0;
+}
+
+static void release(struct claims *claims) {
+    sockets_close(&claims->amqp);
+    sockets_close(&claims->http);
+    if (claims->folder >= 0) {
+        control_socket_remove(claims->folder);
+        close(claims->folder);
+    }
+}
+
+static void hand_over(struct sockets *sockets, const char *protocol, void (*add_listener)(int)) {
+    for (size_t i = 0; i < sockets->count; i++) {
+        struct sockaddr_storage address = {0};
+        socklen_t size = sizeof address;
+        char text[ADDRESS_TEXT_MAX];
+        getsockname(sockets->items[i], (struct sockaddr *)&address, &size);
+        address_format((struct sockaddr *)&address, text);
+        log_info("listening for %s on %s", protocol, text);
+        add_listener(sockets->items[i]);
+    }
+    sockets->count = 0;
+}
+
+static void run(struct claims *claims, const struct settings *settings) {
+    broker_init(&settings->limits);
+    server_init();
+    http_start(claims->control_socket);
+    hand_over(&claims->amqp, "AMQP", server_add_listener);
+    hand_over(&claims->http, "HTTP", http_add_listener);
+    log_info(PRODUCT_NAME " " PRODUCT_VERSION " is ready; its data folder is %s",
+             settings->data_dir);
+    ev_run(EV_DEFAULT, 0);
+    server_deinit();
+    broker_deinit();
+}
+
+int serve(const struct flags *flags) {
+    struct claims claims = {.folder = -1};
+    struct error error;
+    watch_signals();
+    bool started = reload_init(flags, &error) && claim(&claims, reload_first_settings(), &error);
+    if (started)
+        run(&claims, reload_first_settings());
+    else
+        log_error("%s", error.text);
+    release(&claims);
+    reload_deinit();
+    return started ? EXIT_SUCCESS : EXIT_FAILURE;
+}
