@@ -1,0 +1,56 @@
+/* The bindings of one exchange as a script sees them: a table for each, and `self.bindings`.
+ *
+ * The truth is kept in C, so nothing that a script does to those tables can mislead the host.
+ * `self.bindings` is a plain array while it is complete. After a change it holds only the first of
+ * the bindings, perhaps none, and has a metatable that adds the rest when they are asked for. So a
+ * run of changes costs constant time each, and no change needs the script's memory. */
+#pragma once
+
+#include "base/list.h"
+#include "base/map.h"
+#include "script/host.h"
+
+struct binding;
+
+struct script_binding {
+    struct map_node node; /* in by_address; its key is `address` */
+    const void *address;  /* of the table */
+    const struct binding *binding;
+    struct list link;
+    int table; /* in the registry */
+};
+
+struct script_bindings {
+    struct map by_address;
+    struct list listed;   /* those in the array, in order */
+    struct list unlisted; /* the rest, in order */
+    lua_Integer listed_count;
+    int array;     /* in the registry */
+    int metatable; /* likewise */
+};
+
+/* Of these functions only the two that push can raise. */
+
+void script_bindings_init(struct script_bindings *bindings);
+/* Makes the array. Call it once. */
+void script_bindings_push(lua_State *lua, struct script_bindings *bindings);
+/* None may be left. */
+void script_bindings_deinit(lua_State *lua, struct script_bindings *bindings);
+
+struct script_binding *script_binding_create(const struct binding *binding);
+/* Makes the table. Call it once, before script_bindings_add. */
+void script_binding_push(lua_State *lua, struct script_binding *binding);
+void script_binding_free(lua_State *lua, struct script_binding *binding);
+
+void script_bindings_add(lua_State *lua, struct script_bindings *bindings,
+                         struct script_binding *binding);
+void script_bindings_remove(lua_State *lua, struct script_bindings *bindings,
+                            struct script_binding *binding);
+
+/* The binding whose table has this address, or NULL. */
+static ALWAYS_INLINE const struct binding *
+script_bindings_find(const struct script_bindings *bindings, const void *address) {
+    struct map_node *node =
+        map_find(&bindings->by_address, (struct bytes){(const uint8_t *)&address, sizeof address});
+    return node ? CONTAINER_OF(node, struct script_binding, node)->binding : NULL;
+}

@@ -1,0 +1,74 @@
+/* What the files of the Lua host share.
+ *
+ * Nearly every function of Lua's can raise, which is a longjmp; under a memory cap even pushing a
+ * string can. So all work is done inside call_run, and holds no C resource meanwhile. Functions
+ * here that take a `lua_State *` may raise, unless they say otherwise. */
+#pragma once
+
+#include <lauxlib.h>
+#include <lua.h>
+
+#include "amqp/table.h"
+#include "base/log.h"
+#include "script/script.h"
+
+enum { MESSAGE_FIELDS_MAX = 24 };
+
+struct script {
+    lua_State *lua;
+    uint64_t time_ms;
+    const void *message_fields[MESSAGE_FIELDS_MAX]; /* message.c's */
+    uint64_t memory_limit_bytes;
+    uint64_t memory_used_bytes;
+    bool loading;
+    struct bytes folder; /* empty, or ends with a slash. Lua knows files by their names within it */
+    struct vector types;
+    struct log_limit failure_lines;
+    struct log_limit own_lines;
+};
+
+/* Does not raise. */
+static inline struct script *script_of(lua_State *lua) {
+    return *(struct script **)lua_getextraspace(lua);
+}
+
+static inline void script_push_bytes(lua_State *lua, struct bytes view) {
+    lua_pushlstring(lua, (const char *)view.data, view.size);
+}
+
+/* The argument at `index`, which must be a string or a number. */
+static inline struct bytes script_check_bytes(lua_State *lua, int index) {
+    size_t size = 0;
+    const char *text = luaL_checklstring(lua, index, &size);
+    return (struct bytes){(const uint8_t *)text, size};
+}
+
+/* Push a copy of a valid field, or table of fields. */
+void script_push_field(lua_State *lua, struct field field);
+void script_push_table(lua_State *lua, struct bytes table);
+
+/* Fills a new interpreter with the globals that scripts may use. */
+void sandbox_open(lua_State *lua);
+/* Pushes a metatable that scripts can neither see nor replace. Its functions take the values on top
+ * of the stack as upvalues. The sandbox's `next` defers to a function named __next. */
+void sandbox_push_metatable(lua_State *lua, const luaL_Reg *functions, int upvalue_count);
+/* Lua's `next`, without regard to __next. */
+int sandbox_raw_next(lua_State *lua);
+/* Raises an error: `owner` has no member of the name that is at index 2. */
+int sandbox_fail_missing(lua_State *lua, const char *owner);
+
+/* Replacements for those functions of Lua's libraries that a hook cannot interrupt. */
+extern const luaL_Reg sandbox_string_functions[];
+extern const luaL_Reg sandbox_table_functions[];
+
+/* Pushes the compiled text of the file `name`, in the script's folder. */
+void loader_push_file(lua_State *lua, const char *name);
+int loader_require(lua_State *lua);
+
+/* Makes the module "moonhare" and `print`. */
+void module_open(lua_State *lua, struct bytes options);
+
+/* moonhare.exchange */
+int types_define(lua_State *lua);
+/* Takes the types' functions as they are once the file has run. */
+void types_finish(lua_State *lua);

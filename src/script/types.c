@@ -1,0 +1,237 @@
+/* Exchange types written in Lua: moonhare.exchange, and the broker's calls into what it defined.
+ * Lua values that C needs again are held by references in the registry. */
+#include <stdio.h>
+
+#include "amqp/reply.h"
+#include "base/memory.h"
+#include "script/call.h"
+#include "script/message.h"
+
+enum method { METHOD_DECLARE, METHOD_BIND, METHOD_UNBIND, METHOD_ROUTE, METHOD_COUNT };
+
+static const char *const method_names[] = {"declare", "bind", "unbind", "route"};
+
+/* A userdata of its script's. */
+struct script_type {
+    struct exchange_type type; /* first, as `script->types` points at both */
+    struct script *script;
+    int table;
+    int methods[METHOD_COUNT];                  /* LUA_REFNIL if left out */
+    char origins[METHOD_COUNT][CALL_PLACE_MAX]; /* where each is defined, or else the type */
+    char name[];
+};
+
+struct script_exchange {
+    lua_State *lua;
+    const struct script_type *type;
+    const struct exchange *exchange;
+    int self;
+    struct script_bindings bindings;
+};
+
+/* One call of `declare`, `bind` or `unbind`. */
+struct change {
+    enum method method;
+    struct script_exchange *exchange;
+    struct script_binding *binding;
+};
+
+/* Tells of a call that did not return, and is false. A client learns no more of the file's path
+ * than its name; a replay has no client, and its error goes to the operator. */
+static COLD bool report(const struct script_exchange *exchange, enum method method,
+                        enum call_outcome outcome, enum occasion occasion, struct error *error) {
+    struct script *script = exchange->type->script;
+    const struct destination *object = &exchange->exchange->destination;
+    const char *name = method_names[method];
+    if (occasion == OCCASION_REPLAY)
+        return error_set(error, REPLY_PRECONDITION_FAILED, "%.*s%s", BYTES_ARGS(script->folder),
+                         call.text);
+    if (outcome == CALL_REFUSED && method != METHOD_UNBIND)
+        return error_set(error, REPLY_PRECONDITION_FAILED, "%s", call.text + call.cause_offset);
+    log_limited(&script->failure_lines, LOG_LEVEL_ERROR, "%s failed for " OBJECT_FORMAT ": %.*s%s",
+                name, DESTINATION_ARGS(object), BYTES_ARGS(script->folder), call.text);
+    return error_set(error, REPLY_PRECONDITION_FAILED, "%s failed: %s", name, call.text);
+}
+
+static void make_self(lua_State *lua, struct script_exchange *exchange) {
+    lua_createtable(lua, 0, 4);
+    script_push_bytes(lua, exchange_name(exchange->exchange));
+    lua_setfield(lua, -2, "name");
+    script_push_bytes(lua, exchange->exchange->destination.vhost->node.key);
+    lua_setfield(lua, -2, "vhost");
+    script_push_table(lua, exchange->exchange->arguments);
+    lua_setfield(lua, -2, "arguments");
+    script_bindings_push(lua, &exchange->bindings);
+    lua_setfield(lua, -2, "bindings");
+    /* Not shared: a script could give a shared metatable a __gc before we set it again. */
+    lua_createtable(lua, 0, 1);
+    lua_rawgeti(lua, LUA_REGISTRYINDEX, exchange->type->table);
+    lua_setfield(lua, -2, "__index");
+    lua_setmetatable(lua, -2);
+    exchange->self = luaL_ref(lua, LUA_REGISTRYINDEX);
+}
+
+static int run_change(lua_State *lua) {
+    const struct change *change = lua_touserdata(lua, 1);
+    struct script_exchange *exchange = change->exchange;
+    if (change->method == METHOD_DECLARE)
+        make_self(lua, exchange);
+    int kind = lua_rawgeti(lua, LUA_REGISTRYINDEX, exchange->type->methods[change->method]);
+    lua_rawgeti(lua, LUA_REGISTRYINDEX, exchange->self);
+    if (change->method == METHOD_BIND)
+        script_binding_push(lua, change->binding);
+    else if (change->method == METHOD_UNBIND)
+        lua_rawgeti(lua, LUA_REGISTRYINDEX, change->binding->table);
+    if (kind == LUA_TFUNCTION)
+        lua_call(lua, change->binding ? 2 : 1, 0);
+    return 0;
+}
+
+static bool apply(struct change change, enum occasion occasion, struct error *error) {
+    const struct script_type *type = change.exchange->type;
+    const struct script *script = type->script;
+    uint64_t time_ms = occasion == OCCASION_REPLAY ? call_set_up_ms(script) : script->time_ms;
+    enum call_outcome outcome =
+        call_run_host(script->lua, run_change, &change, time_ms, type->origins[change.method]);
+    return outcome == CALL_RETURNED ||
+           report(change.exchange, change.method, outcome, occasion, error);
+}
+
+static void on_destroy(void *state) {
+    struct script_exchange *exchange = state;
+    script_bindings_deinit(exchange->lua, &exchange->bindings);
+    luaL_unref(exchange->lua, LUA_REGISTRYINDEX, exchange->self);
+    memory_free(exchange, sizeof *exchange);
+}
+
+static bool on_declare(const struct exchange_type *type, const struct exchange *declared,
+                       enum occasion occasion, void **state, struct error *error) {
+    const struct script_type *own_type = CONTAINER_OF(type, struct script_type, type);
+    struct script_exchange *exchange = memory_alloc(sizeof *exchange);
+    *exchange = (struct script_exchange){
+        .lua = own_type->script->lua, .type = own_type, .exchange = declared, .self = LUA_NOREF};
+    script_bindings_init(&exchange->bindings);
+    if (!apply((struct change){METHOD_DECLARE, exchange, NULL}, occasion, error)) {
+        on_destroy(exchange);
+        return false;
+    }
+    *state = exchange;
+    return true;
+}
+
+static bool on_bind(void *state, const struct binding *bound, enum occasion occasion, void **handle,
+                    struct error *error) {
+    struct script_exchange *exchange = state;
+    struct script_binding *binding = script_binding_create(bound);
+    if (!apply((struct change){METHOD_BIND, exchange, binding}, occasion, error)) {
+        script_binding_free(exchange->lua, binding);
+        return false;
+    }
+    script_bindings_add(exchange->lua, &exchange->bindings, binding);
+    *handle = binding;
+    return true;
+}
+
+/* After a replay's unbinding the whole script goes, so it need not be told. */
+static void on_unbind(void *state, void *handle, enum occasion occasion) {
+    struct script_exchange *exchange = state;
+    struct error logged;
+    script_bindings_remove(exchange->lua, &exchange->bindings, handle);
+    if (occasion == OCCASION_CHANGE)
+        apply((struct change){METHOD_UNBIND, exchange, handle}, occasion, &logged);
+    script_binding_free(exchange->lua, handle);
+}
+
+/* None of these pushes allocates, so they are safe outside the protected call. */
+static bool on_route(void *state, struct route *route, struct error *error) {
+    struct script_exchange *exchange = state;
+    const struct script_type *type = exchange->type;
+    lua_State *lua = exchange->lua;
+    lua_rawgeti(lua, LUA_REGISTRYINDEX, type->methods[METHOD_ROUTE]);
+    lua_rawgeti(lua, LUA_REGISTRYINDEX, exchange->self);
+    message_view_begin(lua, route, &exchange->bindings);
+    enum call_outcome outcome =
+        call_run(lua, 2, type->script->time_ms, type->origins[METHOD_ROUTE]);
+    message_view_end();
+    return likely(outcome == CALL_RETURNED) ||
+           report(exchange, METHOD_ROUTE, outcome, OCCASION_CHANGE, error);
+}
+
+/* For names that neither `self` nor its type has. */
+static int read_missing(lua_State *lua) {
+    if (lua_type(lua, 2) == LUA_TSTRING && strcmp(lua_tostring(lua, 2), "store") == 0)
+        return sandbox_fail_missing(lua, "self");
+    return 0;
+}
+
+static const char *check_new_name(lua_State *lua) {
+    const struct script *script = script_of(lua);
+    struct bytes name = script_check_bytes(lua, 1);
+    const char *text = (const char *)name.data;
+    luaL_argcheck(lua, name.size > 0 && name.size <= SHORT_STRING_MAX && strlen(text) == name.size,
+                  1, "a name has 1 to 255 bytes, none of them zero");
+    luaL_argcheck(lua, lua_isnone(lua, 2), 2, "only a name is expected");
+    if (!script->loading)
+        luaL_error(lua, "exchange types can only be defined while the script loads");
+    for (size_t i = 0; i < script->types.count; i++) {
+        const struct script_type *other = script->types.items[i];
+        if (strcmp(other->name, text) == 0)
+            luaL_error(lua, "exchange type '%s' is defined twice", text);
+    }
+    return text;
+}
+
+int types_define(lua_State *lua) {
+    const char *name = check_new_name(lua);
+    size_t name_size = strlen(name) + 1;
+    struct script_type *type = lua_newuserdatauv(lua, sizeof *type + name_size, 0);
+    luaL_ref(lua, LUA_REGISTRYINDEX);
+    *type = (struct script_type){
+        .type = {.name = type->name,
+                 .declare = on_declare,
+                 .destroy = on_destroy,
+                 .bind = on_bind,
+                 .unbind = on_unbind,
+                 .route = on_route},
+        .script = script_of(lua),
+    };
+    memcpy(type->name, name, name_size);
+    for (enum method method = 0; method < METHOD_COUNT; method++)
+        call_find_place(lua, type->origins[method]);
+
+    lua_newtable(lua);
+    lua_createtable(lua, 0, 1);
+    lua_pushcfunction(lua, read_missing);
+    lua_setfield(lua, -2, "__index");
+    lua_setmetatable(lua, -2);
+    lua_pushvalue(lua, -1);
+    type->table = luaL_ref(lua, LUA_REGISTRYINDEX);
+    vector_push(&type->script->types, type);
+    return 1;
+}
+
+static void take_method(lua_State *lua, struct script_type *type, enum method method) {
+    lua_rawgeti(lua, LUA_REGISTRYINDEX, type->table);
+    int kind = lua_getfield(lua, -1, method_names[method]);
+    if (kind == LUA_TFUNCTION) {
+        lua_Debug function;
+        lua_pushvalue(lua, -1);
+        if (lua_getinfo(lua, ">S", &function) && function.linedefined > 0)
+            (void)snprintf(type->origins[method], CALL_PLACE_MAX, "%s:%d", function.short_src,
+                           function.linedefined);
+    } else if (kind != LUA_TNIL || method == METHOD_ROUTE) {
+        luaL_error(lua, "%s: exchange type '%s' needs a function as its '%s', not %s",
+                   type->origins[method], type->name, method_names[method],
+                   lua_typename(lua, kind));
+    }
+    type->methods[method] = luaL_ref(lua, LUA_REGISTRYINDEX);
+    lua_pop(lua, 1);
+}
+
+void types_finish(lua_State *lua) {
+    const struct vector *types = &script_of(lua)->types;
+    for (size_t i = 0; i < types->count; i++) {
+        for (enum method method = 0; method < METHOD_COUNT; method++)
+            take_method(lua, types->items[i], method);
+    }
+}
