@@ -30,7 +30,8 @@ static void print_line(FILE *out, const char *label, const json_t *string) {
 }
 
 static int show_status(const struct target *target) {
-    static const char *const kinds[] = {"connections", "channels", "exchanges", "queues"};
+    static const char *const kinds[] = {"connections", "channels", "exchanges", "queues",
+                                        "consumers"};
     struct answer overview = client_call(target, "GET", "/api/overview", HTTP_OK);
     struct answer alarms =
         client_call(target, "GET", "/api/health/checks/alarms", HTTP_UNAVAILABLE);

@@ -8,12 +8,12 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <yaml.h>
 
 #include "base/buffer.h"
 #include "base/log.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "config/syntax.h"
 
 #define FILE_BYTES_MAX (4 * MIB)
 #define EXPANDED_BYTES_MAX (32 * MIB)
@@ -67,29 +67,11 @@ static const char *read_whole(int file, struct buffer *content) {
     return "it is larger than 4 MiB";
 }
 
-static void complain_of_syntax(const struct builder *builder) {
-    const yaml_parser_t *parser = &builder->parser;
-    const char *problem = parser->problem ? parser->problem : "out of memory";
-    size_t line = parser->problem_mark.line + 1;
-    if (parser->error == YAML_READER_ERROR) { /* has an offset in place of a line */
-        for (size_t at = 0; at < parser->problem_offset && at < builder->source.size; at++)
-            line += builder->source.data[at] == '\n';
-        document_complain(builder->document, line, "%s; save the file as plain UTF-8", problem);
-    } else if (parser->error == YAML_SCANNER_ERROR && *parser->buffer.pointer == '\t') {
-        document_complain(builder->document, line, "not valid YAML: indent with spaces, not tabs");
-    } else if (parser->context) {
-        document_complain(builder->document, line, "not valid YAML: %s, %s from line %zu", problem,
-                          parser->context, parser->context_mark.line + 1);
-    } else {
-        document_complain(builder->document, line, "not valid YAML: %s", problem);
-    }
-}
-
 static bool next_event(struct builder *builder) {
     yaml_event_delete(&builder->event);
     if (yaml_parser_parse(&builder->parser, &builder->event))
         return true;
-    complain_of_syntax(builder);
+    syntax_complain(builder->document, &builder->parser, builder->source);
     return false;
 }
 

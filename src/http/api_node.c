@@ -5,7 +5,7 @@
 
 #include "base/version.h"
 #include "broker/broker.h"
-#include "broker/vhost.h"
+#include "broker/queue.h"
 #include "config/reload.h"
 #include "server/server.h"
 
@@ -20,14 +20,17 @@ static json_t *node_name(void) {
 static json_t *object_totals(void) {
     json_int_t exchanges = 0;
     json_int_t queues = 0;
+    json_int_t consumers = 0;
     map_for_each (node, &broker.vhosts) {
         const struct vhost *vhost = CONTAINER_OF(node, struct vhost, node);
         exchanges += vhost->exchanges.count;
         queues += vhost->queues.count;
+        map_for_each (queue, &vhost->queues)
+            consumers += CONTAINER_OF(queue, struct queue, destination.node)->consumer_count;
     }
-    return json_pack("{sI sI sI sI}", "connections", (json_int_t)server_totals.connections,
+    return json_pack("{sI sI sI sI sI}", "connections", (json_int_t)server_totals.connections,
                      "channels", (json_int_t)server_totals.channels, "exchanges", exchanges,
-                     "queues", queues);
+                     "queues", queues, "consumers", consumers);
 }
 
 struct response api_get_overview(UNUSED const struct request *request) {
