@@ -1,0 +1,179 @@
+"""The HTTP API: its routes, who may use them, and its limits."""
+
+import contextlib
+import resource
+import select
+import socket
+
+import pytest
+import requests
+
+from broker import eventually
+from server import MOONHARECTL
+from test_cli import run
+from wire import PATIENCE
+
+OVERVIEW = b"GET /api/overview HTTP/1.1\r\nHost: localhost\r\n"
+RELOAD = b"POST /api/reload HTTP/1.1\r\nHost: localhost\r\n"
+AS_GUEST = b"Authorization: Basic Z3Vlc3Q6Z3Vlc3Q=\r\n"
+
+
+def call(server, path, method="GET", auth=("guest", "guest"), **options):
+    with requests.Session() as session:
+        session.trust_env = False
+        url = server.http_url + path
+        return session.request(method, url, auth=auth, timeout=PATIENCE, **options)
+
+
+def connect(server):
+    return socket.create_connection(("127.0.0.1", server.http_port), PATIENCE)
+
+
+def first_answer(peer, request):
+    """The start of the answer, or b"" if the broker hangs up."""
+    with contextlib.suppress(ConnectionError):
+        peer.sendall(request)
+        return peer.recv(4096)
+    return b""
+
+
+def test_overview(serve):
+    server = serve()
+    broker = server.broker
+    broker.exchange("topic")
+    broker.queue()
+    broker.consume(broker.queue())
+    response = call(server, "/api/overview/?")
+    assert response.headers["Content-Type"] == "application/json"
+    assert response.json()["product_name"] == "Moonhare"
+    assert response.json()["rabbitmq_version"].startswith("4.")
+    totals = {"connections": 1, "channels": 2, "exchanges": 8, "queues": 2, "consumers": 1}
+    eventually(lambda: call(server, "/api/overview").json()["object_totals"], totals)
+
+
+def test_the_alarm_check_follows_the_memory_limit(serve):
+    server = serve()
+    assert call(server, "/api/health/checks/alarms").json() == {"status": "ok"}
+    server.broker.fill(server.broker.queue(), b"x" * (4 << 20))
+    server.write("moonhare.yaml", "limits: {memory: 2MiB}")
+    assert call(server, "/api/reload", "POST").json() == {"status": "ok", "needs_restart": []}
+    response = call(server, "/api/health/checks/alarms")
+    assert (response.status_code, response.json()["status"]) == (503, "failed")
+    assert [alarm["resource"] for alarm in response.json()["alarms"]] == ["memory"]
+    assert "alarms: the memory alarm" in run(MOONHARECTL, "status", cwd=server.folder).stdout
+
+
+def test_a_failed_reload_gives_its_reason_whatever_its_bytes(serve):
+    server = serve(files={"a.lua": r'error("caf\xe9 \"\27[2J")'})
+    server.write("moonhare.yaml", "scripts: [a.lua]")
+    response = call(server, "/api/reload", "POST")
+    assert response.status_code == 400 and "a.lua:1: caf" in response.json()["reason"]
+    said = run(MOONHARECTL, "reload", cwd=server.folder).stderr
+    assert "a.lua:1: caf" in said and "\x1b" not in said
+
+
+def test_other_paths_and_methods(serve):
+    server = serve()
+    for path in ("/", "/api/overviews", "/api%2Foverview", "/api/overview%00"):
+        response = call(server, path)
+        assert (response.status_code, set(response.json())) == (404, {"error", "reason"})
+    response = call(server, "/api/reload")
+    assert (response.status_code, response.headers["Allow"]) == (405, "POST")
+    assert set(response.json()) == {"error", "reason"}
+    assert call(server, "/api/overview", "HEAD").status_code == 200
+
+
+def test_a_password_is_needed(serve):
+    server = serve()
+    for auth in (None, ("guest", "wrong"), ("guest", ""), ("nobody", "guest")):
+        response = call(server, "/api/reload", "POST", auth)
+        assert response.status_code == 401
+        assert response.headers["WWW-Authenticate"].startswith("Basic")
+    for header in ("Basic", "Basic !!!", "Basic Z3Vlc3Q=", "Bearer guest"):
+        response = call(server, "/api/reload", "POST", None, headers={"Authorization": header})
+        assert response.status_code == 401
+    assert "reloaded" not in server.log
+
+
+def test_pages_of_other_sites_are_refused(serve):
+    server = serve()
+    for headers in (
+        {"Origin": "http://site.example"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site"},
+        {"Host": "site.example", "Origin": "http://site.example", "Sec-Fetch-Site": "same-origin"},
+        {"Host": "localhost.site.example"},
+        {"Host": "127.0.0.1.site.example:80"},
+    ):
+        assert call(server, "/api/reload", "POST", headers=headers).status_code == 403, headers
+    assert "reloaded" not in server.log
+    for headers in (
+        {"Origin": server.http_url, "Sec-Fetch-Site": "same-origin"},
+        {"Sec-Fetch-Site": "none"},
+        {"Host": "LocalHost:80"},
+        {"Host": "[::1]:80"},
+    ):
+        assert call(server, "/api/overview", headers=headers).status_code == 200, headers
+
+
+def test_a_connection_serves_many_requests_and_idles_without_cpu(serve):
+    server = serve()
+    with connect(server) as peer:
+        for _ in range(3):
+            answer = first_answer(peer, OVERVIEW + AS_GUEST + b"\r\n")
+            while not answer.endswith(b"}}"):
+                answer += peer.recv(4096) or pytest.fail("the broker hung up")
+            assert answer.startswith(b"HTTP/1.1 200")
+        assert server.cpu_seconds_during(0.5) < 0.01
+
+
+def test_oversize_requests(serve):
+    server = serve()
+    chunks = b"Transfer-Encoding: chunked\r\n\r\n" + b"10000\r\n%s\r\n" % (b"x" * 0x10000) * 17
+    for rest, statuses in (
+        (b"Content-Length: 1048577\r\n\r\n", [b"413"]),
+        (b"X-Long: " + b"x" * 40000 + b"\r\n\r\n", [b"431", b""]),
+        (chunks + b"0\r\n\r\n", [b""]),
+    ):
+        with connect(server) as peer:
+            assert first_answer(peer, RELOAD + AS_GUEST + rest)[9:12] in statuses
+    assert "reloaded" not in server.log
+    assert call(server, "/api/reload", "POST", data=b"x" * (1 << 20)).status_code == 200
+
+
+def test_a_request_that_trickles_is_cut_off(serve):
+    server = serve("limits: {handshake_timeout: 300ms}")
+    with connect(server) as peer, contextlib.suppress(ConnectionError):
+        peer.sendall(OVERVIEW + b"X-Slow: ")
+        while not select.select([peer], [], [], 0.05)[0]:
+            peer.sendall(b"x")
+        assert peer.recv(4096) == b""
+    assert call(server, "/api/overview").status_code == 200
+
+
+def test_a_crowd_on_tcp_does_not_lock_out_moonharectl(serve):
+    server = serve("limits: {handshake_timeout: 1m}")
+    with contextlib.ExitStack() as crowd:
+        for _ in range(256):
+            crowd.enter_context(connect(server))
+        with connect(server) as late:
+            assert first_answer(late, OVERVIEW + b"\r\n") == b""
+        assert run(MOONHARECTL, "status", cwd=server.folder).returncode == 0
+
+    def is_served():
+        with connect(server) as peer:
+            return first_answer(peer, OVERVIEW + AS_GUEST + b"\r\n").startswith(b"HTTP/1.1 200")
+
+    eventually(is_served, True)
+
+
+def test_running_out_of_descriptors_does_not_spin(serve):
+    server = serve(rlimits={resource.RLIMIT_NOFILE: (40, 40)})
+    with contextlib.ExitStack() as crowd:
+        for _ in range(60):
+            crowd.enter_context(connect(server))
+        server.wait_for_log("cannot accept")
+        assert server.cpu_seconds_during(0.5) < 0.05
+    assert call(server, "/api/overview").status_code == 200
