@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import pika
 import pytest
 from pika.exceptions import AMQPError, ChannelClosedByBroker, ConnectionClosedByBroker
+from pika.spec import Basic
 
 from wire import PATIENCE, QUIET, REPLY_NAMES, Wire
 
@@ -265,6 +266,22 @@ class Broker:
         messages = self.drain(queue)
         assert flagged(messages) == list(expected)
         return messages
+
+    def expect_service(self):
+        """A new connection can declare, publish and consume."""
+        queue, wire = self.queue(), self.wire()
+        wire.consume(1, queue, no_ack=True)
+        wire.publish(1, "", queue, b"still there")
+        assert wire.expect(1, Basic.Deliver).body == b"still there"
+        wire.close()
+
+    def holder(self, **handshake):
+        """A wire with one unacknowledged message, "held", and the queue that it came from."""
+        queue, wire = self.queue(), self.wire(**handshake)
+        wire.consume(1, queue)
+        wire.publish(1, "", queue, b"held")
+        wire.expect(1, Basic.Deliver)
+        return wire, queue
 
     def _exists(self, declare, name):
         channel = self.channel()

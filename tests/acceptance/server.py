@@ -143,6 +143,26 @@ class Server:
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(re.search(r"VmHWM:\s+(\d+)" if peak else r"VmRSS:\s+(\d+)", status)[1]) << 10
 
+    @contextlib.contextmanager
+    def memory_grows_less_than(self, limit):
+        """Bounds the peak over the block. Sanitizers keep freed memory, so they are exempt."""
+        before = self.resident_bytes()
+        yield
+        growth = self.resident_bytes(peak=True) - before
+        assert SANITIZED or growth < limit, f"resident memory grew by {growth >> 20} MiB"
+
+    def cpu_seconds_during(self, seconds):
+        """Sleeps, and returns the CPU time that the broker's threads used meanwhile."""
+
+        def used():
+            threads = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
+            return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+
+        before = used()
+        assert before > 0, "this kernel does not report CPU time"
+        time.sleep(seconds)
+        return used() - before
+
     def stop(self):
         """Sends SIGTERM. The broker must exit with 0 and without a sanitizer report."""
         if self._broker:

@@ -1,15 +1,17 @@
 """A frame-level AMQP 0-9-1 client. pika only encodes and decodes method arguments here."""
 
+import contextlib
 import socket
 import struct
 import time
 from dataclasses import dataclass, field
 
 from pika import spec
-from pika.spec import Basic, Channel, Connection, Exchange
+from pika.spec import Basic, Channel, Confirm, Connection, Exchange
 
 PATIENCE = 5  # seconds to wait for something that must happen
 QUIET = 0.03  # seconds to watch, after a round trip, for something that must not
+STALL = 0.5  # seconds without progress after which a flood counts as held back
 
 PROTOCOL_HEADER = b"AMQP\x00\x00\x09\x01"
 METHOD, HEADER, BODY, HEARTBEAT = 1, 2, 3, 8
@@ -17,11 +19,13 @@ FRAME_OVERHEAD = 8
 
 REPLY_NAMES = {
     312: "NO_ROUTE",
+    320: "CONNECTION_FORCED",
     403: "ACCESS_REFUSED",
     404: "NOT_FOUND",
     405: "RESOURCE_LOCKED",
     406: "PRECONDITION_FAILED",
     501: "FRAME_ERROR",
+    502: "SYNTAX_ERROR",
     503: "COMMAND_INVALID",
     504: "CHANNEL_ERROR",
     505: "UNEXPECTED_FRAME",
@@ -51,6 +55,11 @@ def publish_frames(channel, exchange, key, body, properties=b"\0\0", chunk=8000,
         header_frame(channel, len(body), properties),
         *(frame(BODY, channel, body[at : at + chunk]) for at in range(0, len(body), chunk)),
     ]
+
+
+def numbered(count, size):
+    """Bodies of `size` bytes that differ."""
+    return (str(n).encode().ljust(size) for n in range(count))
 
 
 def sized(data):
@@ -97,11 +106,12 @@ def split_table(data):
 
 
 class WithRawArguments:
-    """A method whose last field, its argument table, is given as for `table`."""
+    """A method whose last field, its argument table, is given as for `table`, or as bytes."""
 
     def __init__(self, method, entries):
         self.INDEX = method.INDEX
-        self._encoded = b"".join(method.encode())[:-4] + table(entries)
+        arguments = entries if isinstance(entries, bytes) else table(entries)
+        self._encoded = b"".join(method.encode())[:-4] + arguments
 
     def encode(self):
         return [self._encoded]
@@ -136,6 +146,21 @@ class Wire:
         """Closes the socket without any AMQP goodbye."""
         self.socket.close()
 
+    def reset(self):
+        """Like `drop`, but the broker's next read or write fails."""
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.drop()
+
+    def flood(self, data, limit):
+        """Sends `data` over and over, reading nothing, until the broker stops reading or hangs up,
+        or `limit` bytes have gone. Returns how many have."""
+        sent, view = 0, memoryview(data * (1 + (1 << 16) // len(data)))
+        self.socket.settimeout(STALL)
+        with contextlib.suppress(TimeoutError, ConnectionError):
+            while sent < limit:
+                sent += self.socket.send(view[sent % len(view) :])
+        return sent
+
     def write(self, *frames):
         self.socket.settimeout(PATIENCE)
         self.socket.sendall(b"".join(frames))
@@ -160,10 +185,10 @@ class Wire:
                 raise EOFError("the broker closed the socket")
             self._buffer += data
 
-    def read_to_end(self):
+    def read_to_end(self, timeout=PATIENCE):
         """All bytes until the broker closes the socket."""
         try:
-            self._fill(float("inf"), time.monotonic() + PATIENCE)
+            self._fill(float("inf"), time.monotonic() + timeout)
         except EOFError:
             return bytes(self._buffer)
 
@@ -225,11 +250,11 @@ class Wire:
             return
         raise AssertionError(f"unexpected {command.method}")
 
-    def expect_close(self, channel, code):
-        """The broker closes the channel, or for channel 0 the connection, with this code."""
+    def expect_close(self, channel, *codes):
+        """The broker closes the channel, or for channel 0 the connection, with one of `codes`."""
         close = self.expect(channel, Channel.Close if channel else Connection.Close).method
-        assert close.reply_code == code, close.reply_text
-        assert close.reply_text.startswith(REPLY_NAMES[code])
+        assert close.reply_code in codes, close.reply_text
+        assert close.reply_text.startswith(REPLY_NAMES[close.reply_code])
         return close
 
     def expect_refusal(self):
@@ -254,6 +279,15 @@ class Wire:
             outcome.update(dict.fromkeys(covered, isinstance(method, Basic.Ack)))
             pending -= covered
         return outcome
+
+    def publish_all(self, channel, queue, bodies, **options):
+        """Publishes on a channel that has published nothing yet, and waits for all the acks."""
+        self.call(channel, Confirm.Select(), Confirm.SelectOk)
+        count = 0
+        for body in bodies:
+            self.publish(channel, "", queue, body, **options)
+            count += 1
+        assert all(self.confirms(channel, range(1, count + 1)).values())
 
     def start(self):
         self.write(PROTOCOL_HEADER)
