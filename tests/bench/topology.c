@@ -1,0 +1,117 @@
+/* Each queue takes the orders of one region, however the exchange is told so. A spare binding is
+ * for a region that no message comes from. */
+#include "topology.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "options.h"
+
+enum { QUEUE_DURABLE = 2, CONSUME_NO_ACK = 2 };
+enum { HAS_HEADERS = 0x2000, HAS_DELIVERY_MODE = 0x1000 };
+
+struct label {
+    char text[256];
+};
+
+static struct label label(const char *prefix, long number, const char *suffix) {
+    struct label made;
+    snprintf(made.text, sizeof made.text, "%s%ld%s", prefix, number, suffix);
+    return made;
+}
+
+static struct label queue_name(long queue) {
+    struct label made;
+    snprintf(made.text, sizeof made.text, "%s-%ld", options.name, queue);
+    return made;
+}
+
+static struct label binding_key(long region) {
+    static const char *const patterns[][2] = {
+        {"order.r", ".*.#"}, {"*.r", ".created.*"}, {"order.r", ".#"}};
+    if (is(options.style, "topic"))
+        return label(patterns[region % 3][0], region, patterns[region % 3][1]);
+    return is(options.style, "direct") ? label("order.r", region, "") : (struct label){""};
+}
+
+static struct label routing_key(long queue) {
+    if (!*options.type)
+        return queue_name(queue);
+    return label("order.r", queue, is(options.style, "topic") ? ".created.00000000" : "");
+}
+
+static void bind_queue(struct link *link, long queue, long region) {
+    struct label name = queue_name(queue);
+    struct label key = binding_key(region);
+    struct label value = label("r", region, "");
+    const char *match[] = {"x-match", "all", "kind", "order", "region", value.text, NULL};
+    CALL(link, QUEUE_BIND, "2sss1t", 0, name.text, options.name, key.text, 0,
+         is(options.style, "headers") ? match : NULL);
+}
+
+void topology_declare(struct link *link) {
+    if (*options.type)
+        CALL(link, EXCHANGE_DECLARE, "2ss1t", 0, options.name, options.type, 0, NULL);
+    for (long queue = 0; queue < options.queues; queue++) {
+        struct label name = queue_name(queue);
+        CALL(link, QUEUE_DECLARE, "2s1t", 0, name.text, QUEUE_DURABLE, NULL);
+        if (*options.type)
+            bind_queue(link, queue, queue);
+    }
+    for (long spare = 0; spare < options.spare_bindings; spare++)
+        bind_queue(link, spare % options.queues, options.queues + spare);
+}
+
+void topology_delete(struct link *link) {
+    if (*options.type)
+        CALL(link, EXCHANGE_DELETE, "2s1", 0, options.name, 0);
+    for (long queue = 0; queue < options.queues; queue++) {
+        struct label name = queue_name(queue);
+        CALL(link, QUEUE_DELETE, "2s1", 0, name.text, 0);
+    }
+}
+
+void topology_consume(struct link *link, long queue) {
+    struct label name = queue_name(queue);
+    struct label tag = label("", queue, "");
+    CALL(link, BASIC_CONSUME, "2ss1t", 0, name.text, tag.text,
+         options.prefetch ? 0 : CONSUME_NO_ACK, NULL);
+}
+
+static void put_content_header(struct buffer *out, long queue) {
+    struct label region = label("r", queue, "");
+    const char *headers[] = {"kind", "order", "region", region.text, "source", "shop", NULL};
+    uint64_t size = options.size;
+    unsigned delivery_mode = options.persistent ? 2 : 1;
+    if (is(options.style, "headers"))
+        put_frame(out, FRAME_HEADER, CHANNEL, "2282t1", CLASS_BASIC, 0, size,
+                  HAS_HEADERS | HAS_DELIVERY_MODE, headers, delivery_mode);
+    else
+        put_frame(out, FRAME_HEADER, CHANNEL, "22821", CLASS_BASIC, 0, size, HAS_DELIVERY_MODE,
+                  delivery_mode);
+}
+
+static void put_random_body(struct buffer *out) {
+    for (long left = options.size; left > 0;) {
+        long part = left < FRAME_MAX - FRAME_OVERHEAD ? left : FRAME_MAX - FRAME_OVERHEAD;
+        put_number(out, FRAME_BODY, 1);
+        put_number(out, CHANNEL, 2);
+        put_number(out, part, 4);
+        for (long i = 0; i < part; i++)
+            put_number(out, random(), 1);
+        put_number(out, FRAME_END, 1);
+        left -= part;
+    }
+}
+
+struct prototype topology_prototype(long queue) {
+    struct prototype made = {0};
+    struct label key = routing_key(queue);
+    put_frame(&made.frames, FRAME_METHOD, CHANNEL, "42ss1", BASIC_PUBLISH, 0,
+              *options.type ? options.name : "", key.text, 0);
+    made.key_suffix_offset = made.frames.length - 2 - KEY_SUFFIX_LENGTH; /* flags, frame end */
+    put_content_header(&made.frames, queue);
+    made.body_offset = made.frames.length + FRAME_PREFIX;
+    put_random_body(&made.frames);
+    return made;
+}

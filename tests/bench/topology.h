@@ -1,0 +1,22 @@
+/* The exchange, queues and bindings of a scenario, and for each queue a message that reaches it.
+ * Queues are numbered from 0. */
+#pragma once
+
+#include "link.h"
+
+enum { KEY_SUFFIX_LENGTH = 8 };
+
+/* The frames of one publish, with the places that differ from message to message. */
+struct prototype {
+    struct buffer frames;
+    size_t body_offset;
+    size_t key_suffix_offset; /* the last word of a topic key, which no binding looks at */
+};
+
+void topology_declare(struct link *link);
+void topology_delete(struct link *link);
+
+/* The consumer's tag is the queue's number in decimal. */
+void topology_consume(struct link *link, long queue);
+
+struct prototype topology_prototype(long queue);
