@@ -112,7 +112,7 @@ static bool route_letter(const struct dead_letter *letter) {
     return gone;
 }
 
-bool dead_letters_route(void) {
+void dead_letters_route(void) {
     while (!list_is_empty(&waiting) && !turn_share_is_spent()) {
         struct dead_letter *letter = LIST_FIRST_OF(&waiting, struct dead_letter, link);
         if (route_letter(letter) || letter->queue->deleted)
@@ -120,6 +120,9 @@ bool dead_letters_route(void) {
         else
             hold(letter);
     }
+}
+
+bool dead_letters_are_waiting(void) {
     return !list_is_empty(&waiting);
 }
 

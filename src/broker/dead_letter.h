@@ -11,7 +11,8 @@
 /* Takes over a reference to the message, and drops it if the queue has no dead-letter exchange. */
 void dead_letter(struct queue *queue, struct message *message, enum death_reason reason);
 
-/* Routes dead letters while the turn's share lasts. Returns whether any are left in line. */
-bool dead_letters_route(void);
+/* Routes dead letters while the turn's share lasts. */
+void dead_letters_route(void);
+bool dead_letters_are_waiting(void);
 /* Drops those whose queue has been deleted. */
 void dead_letters_drop_orphans(void);

@@ -110,7 +110,7 @@ void lane_clear(struct lane *lane) {
     *lane = (struct lane){.cursor = end, .end = end};
 }
 
-bool lanes_sweep(void) {
+void lanes_sweep(void) {
     while (cleared && !turn_share_is_spent()) {
         struct lane_block *block = cleared;
         cleared = block->next;
@@ -119,5 +119,8 @@ bool lanes_sweep(void) {
         block_free(block);
         turn_spend(BLOCK_SLOTS);
     }
+}
+
+bool lanes_need_sweeping(void) {
     return cleared != NULL;
 }

@@ -49,5 +49,6 @@ void lane_pop(struct lane *lane);
 
 /* Empties the lane at once. lanes_sweep frees its messages later. */
 void lane_clear(struct lane *lane);
-/* Frees cleared messages while the turn's share lasts. Returns whether any are left. */
-bool lanes_sweep(void);
+/* Frees cleared messages while the turn's share lasts. */
+void lanes_sweep(void);
+bool lanes_need_sweeping(void);

@@ -31,21 +31,26 @@ void work_catch_up(void) {
     } while (!list_is_empty(&fresh) && !turn_share_is_spent());
 }
 
-bool work_run(void) {
+void work_run(void) {
     turn_begin_share();
     dispatch_all(&fresh);
     turn_begin_share();
     dispatch_all(&continued);
     turn_begin_share();
-    bool more = dead_letters_route();
+    dead_letters_route();
     turn_begin_share();
-    more |= lanes_sweep();
-    return more || !list_is_empty(&fresh) || !list_is_empty(&continued);
+    lanes_sweep();
+}
+
+bool work_is_waiting(void) {
+    return !list_is_empty(&fresh) || !list_is_empty(&continued) || dead_letters_are_waiting() ||
+           lanes_need_sweeping();
 }
 
 void work_finish(void) {
     dead_letters_drop_orphans();
-    do
+    while (lanes_need_sweeping()) {
         turn_begin_share();
-    while (lanes_sweep());
+        lanes_sweep();
+    }
 }

@@ -12,7 +12,8 @@ void work_continue_later(struct queue *queue);
 /* Does what has just been scheduled, within the caller's share of the turn. An interface calls it
  * before a request that may observe the effects of earlier ones. */
 void work_catch_up(void);
-/* Does a share of every kind of work, once in each turn. Returns whether more is waiting. */
-bool work_run(void);
+/* Does a share of every kind of work, once in each turn. */
+void work_run(void);
+bool work_is_waiting(void);
 /* Does all that is left, once every queue that had work is deleted. */
 void work_finish(void);

@@ -1,0 +1,145 @@
+#include "server/backpressure.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "amqp/reply.h"
+#include "base/log.h"
+#include "broker/broker.h"
+#include "server/input.h"
+
+enum { UNREAD_REPLIES_MAX = 4 << 20, HOARD_CHECK_MS = 1000, HOARD_PATIENCE_MS = 5000 };
+
+static struct list awaiting_turn = LIST_EMPTY_AT(awaiting_turn);
+static struct list blocked = LIST_EMPTY_AT(blocked);
+/* libev cannot watch for a hang-up without watching for input, so an epoll set of our own does. */
+static ev_io hang_ups;
+static size_t held_bytes;
+static struct timer hoard_timer;
+
+static void on_hang_up(UNUSED struct ev_loop *loop, ev_io *watcher, UNUSED int events) {
+    struct epoll_event event;
+    while (epoll_wait(watcher->fd, &event, 1, 0) == 1)
+        connection_destroy(event.data.ptr, "the client hung up while it was blocked");
+}
+
+/* Half-sent messages and open transactions can keep the alarm up, while the alarm keeps them from
+ * ending. When they hold half of the limit, the largest one that has stood still has to go. */
+static void on_hoard_check(UNUSED struct timer *timer) {
+    if (held_bytes <= broker.limits.memory_bytes / 2)
+        return;
+    struct connection *largest = NULL;
+    list_for_each (link, &connections) {
+        struct connection *connection = CONTAINER_OF(link, struct connection, link);
+        if (clock_steady_ms - connection->held_at_ms >= HOARD_PATIENCE_MS &&
+            connection->held_bytes > (largest ? largest->held_bytes : 0))
+            largest = connection;
+    }
+    if (!largest)
+        return;
+    struct error error;
+    error_format(&error, REPLY_RESOURCE_ERROR,
+                 "memory is short, and %zu bytes are held in unfinished messages or transactions",
+                 largest->held_bytes);
+    connection_fail(largest, &error, METHOD_NONE);
+}
+
+void backpressure_init(void) {
+    int set = epoll_create1(EPOLL_CLOEXEC);
+    if (set < 0)
+        log_fatal("cannot create an epoll set: %s", strerror(errno));
+    ev_io_init(&hang_ups, on_hang_up, set, EV_READ);
+    ev_io_start(EV_DEFAULT, &hang_ups);
+    timer_init(&hoard_timer, on_hoard_check);
+}
+
+void backpressure_deinit(void) {
+    timer_stop(&hoard_timer);
+    ev_io_stop(EV_DEFAULT, &hang_ups);
+    close(hang_ups.fd);
+}
+
+void backpressure_forget(struct connection *connection) {
+    if (connection->pause == PAUSE_ALARM)
+        epoll_ctl(hang_ups.fd, EPOLL_CTL_DEL, connection->reader.fd, NULL);
+    list_remove(&connection->paused_link);
+    connection->pause = PAUSE_NONE;
+}
+
+static void block(struct connection *connection) {
+    list_append(&blocked, &connection->paused_link);
+    epoll_ctl(hang_ups.fd, EPOLL_CTL_ADD, connection->reader.fd,
+              &(struct epoll_event){.events = EPOLLRDHUP, .data.ptr = connection});
+    if (connection->wants_blocked_notify)
+        connection_send(
+            connection, 0,
+            &(struct method){.id = CONNECTION_BLOCKED, .texts = {BYTES("low on memory")}});
+}
+
+void backpressure_pause(struct connection *connection, enum pause pause) {
+    backpressure_forget(connection);
+    connection->pause = pause;
+    ev_io_stop(EV_DEFAULT, &connection->reader);
+    if (pause == PAUSE_TURN)
+        list_append(&awaiting_turn, &connection->paused_link);
+    else if (pause == PAUSE_ALARM)
+        block(connection);
+}
+
+static bool has_too_many_replies(const struct connection *connection) {
+    size_t pending = output_pending(&connection->output);
+    return unlikely(pending > UNREAD_REPLIES_MAX) &&
+           connection->output.total_sent + pending > connection->replies_begin + UNREAD_REPLIES_MAX;
+}
+
+bool backpressure_check_replies(struct connection *connection) {
+    if (!has_too_many_replies(connection))
+        return false;
+    backpressure_pause(connection, PAUSE_REPLIES);
+    return true;
+}
+
+void backpressure_note_sent(struct connection *connection) {
+    if (!has_too_many_replies(connection))
+        backpressure_pause(connection, PAUSE_TURN);
+}
+
+void backpressure_hold(struct connection *connection, size_t bytes) {
+    connection->held_bytes += bytes;
+    connection->held_at_ms = clock_steady_ms;
+    held_bytes += bytes;
+}
+
+void backpressure_release(struct connection *connection, size_t bytes) {
+    connection->held_bytes -= bytes;
+    held_bytes -= bytes;
+}
+
+void backpressure_resume(void) {
+    struct list due = LIST_EMPTY_AT(due);
+    list_append_all(&due, &awaiting_turn);
+    while (!list_is_empty(&due)) {
+        struct connection *connection = LIST_FIRST_OF(&due, struct connection, paused_link);
+        backpressure_forget(connection);
+        ev_io_start(EV_DEFAULT, &connection->reader);
+        input_resume(connection);
+    }
+}
+
+void backpressure_review(void) {
+    if (likely(!broker_blocks_publishers())) {
+        list_for_each (link, &blocked) {
+            struct connection *connection = CONTAINER_OF(link, struct connection, paused_link);
+            if (connection->wants_blocked_notify)
+                connection_send(connection, 0, &(struct method){.id = CONNECTION_UNBLOCKED});
+            backpressure_pause(connection, PAUSE_TURN);
+        }
+    } else if (held_bytes > broker.limits.memory_bytes / 2 && !timer_is_running(&hoard_timer)) {
+        timer_start(&hoard_timer, HOARD_CHECK_MS);
+    }
+}
+
+bool backpressure_has_waiting(void) {
+    return !list_is_empty(&awaiting_turn);
+}

@@ -1,0 +1,33 @@
+/* When a connection is not read, and what lets it be read again.
+ *
+ * A paused connection keeps its unhandled input, and is resumed from the end of a turn. One that is
+ * blocked by the memory alarm is still watched for a hang-up. */
+#pragma once
+
+#include "server/connection.h"
+
+void backpressure_init(void);
+void backpressure_deinit(void);
+
+/* Replaces any earlier pause. PAUSE_TURN goes on in the next turn. */
+void backpressure_pause(struct connection *connection, enum pause pause);
+/* Ends any pause without resuming. */
+void backpressure_forget(struct connection *connection);
+
+/* Pauses the connection if too many answers wait for it to read them, and says so. Deliveries do
+ * not count: they stop by themselves, and a client that writes before it reads must not deadlock.
+ */
+bool backpressure_check_replies(struct connection *connection);
+/* Some of its output has left. */
+void backpressure_note_sent(struct connection *connection);
+
+/* Counts memory that only this client can give back, by finishing a message or a transaction. */
+void backpressure_hold(struct connection *connection, size_t bytes);
+void backpressure_release(struct connection *connection, size_t bytes);
+
+/* Gives each connection that waits for its turn another share. */
+void backpressure_resume(void);
+/* Unblocks publishers if the alarm has cleared. */
+void backpressure_review(void);
+/* Whether any connection awaits its turn. */
+bool backpressure_has_waiting(void);

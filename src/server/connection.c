@@ -1,0 +1,237 @@
+#include "server/connection.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+#include "amqp/frame.h"
+#include "amqp/reply.h"
+#include "base/log.h"
+#include "broker/broker.h"
+#include "server/backpressure.h"
+#include "server/channel.h"
+#include "server/input.h"
+#include "server/publisher.h"
+#include "server/server.h"
+#include "server/subscription.h"
+
+enum { CLOSE_TIMEOUT_MS = 3000, SILENT_HEARTBEATS_MAX = 2 };
+
+struct list connections = LIST_EMPTY_AT(connections);
+static struct list to_flush = LIST_EMPTY_AT(to_flush);
+static struct log_limit stranger_log;
+
+/* Output */
+
+void connection_schedule_flush(struct connection *connection) {
+    if (unlikely(!list_is_linked(&connection->flush_link)))
+        list_append(&to_flush, &connection->flush_link);
+}
+
+struct buffer *connection_output(struct connection *connection) {
+    connection_schedule_flush(connection);
+    return output_buffer(&connection->output);
+}
+
+void connection_send(struct connection *connection, uint16_t channel, const struct method *method) {
+    method_put(connection_output(connection), channel, method);
+}
+
+void connection_send_close(struct connection *connection, uint16_t channel,
+                           const struct error *error, uint32_t cause) {
+    char storage[SHORT_STRING_MAX + 2];
+    connection_send(connection, channel,
+                    &(struct method){.id = channel ? CHANNEL_CLOSE : CONNECTION_CLOSE,
+                                     .numbers = {error->code, cause},
+                                     .texts = {reply_text(error, storage)}});
+}
+
+/* A failed write only makes sure that reading ends too: what the client sent before still counts.
+ */
+static void send_output(struct connection *connection) {
+    int socket = connection->writer.fd;
+    if (ev_is_active(&connection->writer) || output_pending(&connection->output) == 0)
+        return;
+    if (connection->write_failed || !output_send(&connection->output, socket)) {
+        connection->write_failed = true;
+        output_clear(&connection->output);
+        shutdown(socket, SHUT_RDWR);
+    } else if (output_pending(&connection->output) > 0) {
+        ev_io_start(EV_DEFAULT, &connection->writer);
+    }
+}
+
+bool connection_has_room(struct connection *connection) {
+    if (unlikely(output_pending(&connection->output) >= OUTPUT_BATCH_BYTES)) {
+        send_output(connection);
+        if (output_pending(&connection->output) >= OUTPUT_BATCH_BYTES)
+            return false;
+    }
+    return !connection->write_failed;
+}
+
+static void flush(struct connection *connection) {
+    while (!list_is_empty(&connection->confirming))
+        publisher_send_confirms(
+            LIST_FIRST_OF(&connection->confirming, struct channel, publisher.confirming_link));
+    list_remove(&connection->flush_link);
+    send_output(connection);
+    if (unlikely(connection->state == LINGERING) && output_pending(&connection->output) == 0)
+        shutdown(connection->writer.fd, SHUT_WR);
+    if (unlikely(connection->pause == PAUSE_REPLIES))
+        backpressure_note_sent(connection);
+    if (unlikely(!list_is_empty(&connection->congested)))
+        subscriptions_resume_congested(connection);
+}
+
+void connections_flush(void) {
+    struct list due = LIST_EMPTY_AT(due);
+    list_append_all(&due, &to_flush);
+    while (!list_is_empty(&due))
+        flush(LIST_FIRST_OF(&due, struct connection, flush_link));
+}
+
+bool connections_have_output(void) {
+    return !list_is_empty(&to_flush);
+}
+
+static void on_writable(struct ev_loop *loop, ev_io *writer, UNUSED int events) {
+    ev_io_stop(loop, writer);
+    connection_schedule_flush(CONTAINER_OF(writer, struct connection, writer));
+}
+
+/* Timers */
+
+static bool sent_since_last_tick(struct connection *connection) {
+    uint64_t before = connection->sent_at_last_tick;
+    connection->sent_at_last_tick = connection->output.total_sent;
+    return before != connection->output.total_sent;
+}
+
+static void on_heartbeat_tick(struct connection *connection) {
+    bool sent = sent_since_last_tick(connection);
+    /* A client cannot be heard while we do not listen. One that we wait for shows life by reading.
+     */
+    if (connection->pause == PAUSE_REPLIES ? sent : connection->pause != PAUSE_NONE)
+        connection->heard_at_ms = clock_steady_ms;
+    if (clock_steady_ms - connection->heard_at_ms >
+            SILENT_HEARTBEATS_MAX * connection->heartbeat_ms &&
+        !input_is_waiting(connection)) {
+        connection_destroy(connection, "missed heartbeats from the client");
+        return;
+    }
+    if (!sent && output_pending(&connection->output) == 0) {
+        struct buffer *out = connection_output(connection);
+        uint8_t *to = frame_store_start(buffer_reserve(out, FRAME_OVERHEAD), FRAME_HEARTBEAT, 0, 0);
+        buffer_commit(out, store_8(to, FRAME_END));
+        connection->sent_at_last_tick += FRAME_OVERHEAD;
+    }
+    timer_start(&connection->timer, connection->heartbeat_ms / 2);
+}
+
+static void on_timer(struct timer *timer) {
+    struct connection *connection = CONTAINER_OF(timer, struct connection, timer);
+    if (connection->state == RUNNING)
+        on_heartbeat_tick(connection);
+    else if (connection->state > RUNNING && sent_since_last_tick(connection) &&
+             output_pending(&connection->output) > 0)
+        timer_start(timer, CLOSE_TIMEOUT_MS); /* it is still reading its way to our last word */
+    else
+        connection_destroy(connection, "the handshake timed out");
+}
+
+/* Life */
+
+void connection_create(int socket, const struct sockaddr *peer) {
+    struct connection *connection = memory_alloc(sizeof *connection);
+    *connection = (struct connection){
+        .frame_max = FRAME_MAX,
+        .from_loopback = address_is_loopback(peer),
+    };
+    address_format(peer, connection->peer);
+    setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    client_init(&connection->client);
+    list_init(&connection->flush_link);
+    list_init(&connection->confirming);
+    list_init(&connection->congested);
+    list_init(&connection->paused_link);
+    list_append(&connections, &connection->link);
+    server_totals.connections++;
+    ev_io_init(&connection->writer, on_writable, socket, EV_WRITE);
+    ev_io_init(&connection->reader, input_on_readable, socket, EV_READ);
+    ev_io_start(EV_DEFAULT, &connection->reader);
+    timer_init(&connection->timer, on_timer);
+    timer_start(&connection->timer, (int64_t)broker.limits.handshake_timeout_ms);
+}
+
+void connection_start_running(struct connection *connection) {
+    connection->state = RUNNING;
+    timer_stop(&connection->timer);
+    if (connection->heartbeat_ms > 0)
+        timer_start(&connection->timer, connection->heartbeat_ms / 2);
+    log_info("connection %s opened: user '%.*s', vhost '%.*s'", connection->peer,
+             BYTES_ARGS(connection->client.user->name),
+             BYTES_ARGS(connection->client.vhost->node.key));
+}
+
+/* Leaves the broker, once. */
+static void leave(struct connection *connection, enum log_level level, const char *reason) {
+    if (connection->state > RUNNING)
+        return;
+    if (connection->state == RUNNING)
+        log_write(level, "connection %s closed: %s", connection->peer, reason);
+    else if (connection->state > AWAITING_HEADER || level > LOG_LEVEL_INFO)
+        log_limited(&stranger_log, level, "connection %s closed before it opened: %s",
+                    connection->peer, reason);
+    for (size_t number = 0; number < connection->channels.count; number++) {
+        if (connection->channels.items[number])
+            channel_destroy(connection->channels.items[number]);
+    }
+    vector_free(&connection->channels);
+    client_close(&connection->client);
+}
+
+static void begin_closing(struct connection *connection, enum connection_state state) {
+    connection->state = state;
+    connection->sent_at_last_tick = connection->output.total_sent;
+    timer_start(&connection->timer, CLOSE_TIMEOUT_MS);
+    connection_schedule_flush(connection);
+    if (connection->pause != PAUSE_NONE)
+        backpressure_pause(connection, PAUSE_TURN);
+}
+
+void connection_fail(struct connection *connection, const struct error *error, uint32_t cause) {
+    if (connection->state > RUNNING)
+        return;
+    char storage[SHORT_STRING_MAX + 2];
+    storage[reply_text(error, storage).size] = '\0';
+    leave(connection, LOG_LEVEL_WARNING, storage);
+    if (connection->state == AWAITING_HEADER) {
+        begin_closing(connection, LINGERING);
+        return;
+    }
+    connection_send_close(connection, 0, error, cause);
+    begin_closing(connection, AWAITING_CLOSE_OK);
+}
+
+void connection_finish(struct connection *connection, const char *reason) {
+    leave(connection, LOG_LEVEL_INFO, reason);
+    begin_closing(connection, LINGERING);
+}
+
+void connection_destroy(struct connection *connection, const char *reason) {
+    leave(connection, connection->state == AWAITING_HEADER ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING,
+          reason);
+    send_output(connection); /* a client that has only stopped sending may still be reading */
+    backpressure_forget(connection);
+    ev_io_stop(EV_DEFAULT, &connection->reader);
+    ev_io_stop(EV_DEFAULT, &connection->writer);
+    timer_stop(&connection->timer);
+    close(connection->reader.fd);
+    buffer_free(&connection->input);
+    output_clear(&connection->output);
+    list_remove(&connection->flush_link);
+    list_remove(&connection->link);
+    server_totals.connections--;
+    memory_free(connection, sizeof *connection);
+}

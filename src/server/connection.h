@@ -1,0 +1,113 @@
+/* An AMQP connection: its socket, its timers and the ways in which it ends.
+ *
+ * Nothing frees a connection but connection_destroy, and only the loop's own callbacks call that.
+ * So the broker may write to any connection, and a write may fail, without any pointer going stale.
+ */
+#pragma once
+
+#include "amqp/method.h"
+#include "base/clock.h"
+#include "base/vector.h"
+#include "broker/client.h"
+#include "server/address.h"
+#include "server/output.h"
+
+enum connection_state {
+    AWAITING_HEADER,
+    AWAITING_START_OK,
+    AWAITING_TUNE_OK,
+    AWAITING_OPEN,
+    RUNNING,
+    AWAITING_CLOSE_OK,
+    LINGERING, /* all is said: the rest of the output leaves, and input is thrown away */
+};
+
+/* Why the socket is not being read. */
+enum pause {
+    PAUSE_NONE,
+    PAUSE_TURN,    /* its share of this turn is spent */
+    PAUSE_ALARM,   /* it publishes, and memory is short */
+    PAUSE_REPLIES, /* it asks faster than it reads the answers */
+};
+
+enum {
+    CHANNEL_MAX = 2047,
+    FRAME_MAX = 131072,
+    HEARTBEAT_S = 60,
+    /* Output is sent without waiting for the end of the turn when there is this much. If the socket
+     * will not take it, deliveries stop. */
+    OUTPUT_BATCH_BYTES = 128 << 10,
+};
+
+/* The payload of a frame that is read straight to its place, or skipped, as it arrives. */
+struct streamed_frame {
+    bool active;
+    size_t bytes_left;
+    struct channel *channel; /* whose message it belongs to; NULL to skip it */
+};
+
+struct connection {
+    enum connection_state state;
+    enum pause pause;
+    uint32_t frame_max;
+    uint16_t channel_max;
+    struct vector channels; /* by number, with NULL for those not open */
+    struct client client;
+
+    struct buffer input;
+    size_t input_handled;
+    struct streamed_frame streamed;
+    size_t held_bytes;  /* in messages that are half sent or uncommitted */
+    int64_t held_at_ms; /* when that last grew */
+
+    struct output output;
+    bool write_failed;
+    uint64_t replies_begin;  /* where in the output stream the last delivery ended */
+    struct list flush_link;  /* while it has output, or confirms, for the end of the turn */
+    struct list confirming;  /* channels that owe a confirm */
+    struct list congested;   /* subscriptions that wait for the socket */
+    struct list paused_link; /* among those with the same pause */
+
+    bool from_loopback;
+    bool wants_auth_failure_close;
+    bool wants_cancel_notify;
+    bool wants_blocked_notify;
+    bool qos_reaches_consumers;
+
+    ev_io reader;
+    ev_io writer;
+    struct timer timer; /* for the handshake, then heartbeats, then the close */
+    int64_t heartbeat_ms;
+    int64_t heard_at_ms;
+    uint64_t sent_at_last_tick;
+    struct list link; /* in `connections` */
+    char peer[ADDRESS_TEXT_MAX];
+};
+
+extern struct list connections;
+
+/* Takes over an accepted, non-blocking socket. */
+void connection_create(int socket, const struct sockaddr *peer);
+/* Logs `reason`, unless the connection was closing already. */
+void connection_destroy(struct connection *connection, const char *reason);
+
+/* The handshake is over. */
+void connection_start_running(struct connection *connection);
+/* Gives back all that it holds, and sends connection.close; `cause` is a method id or 0. */
+void connection_fail(struct connection *connection, const struct error *error, uint32_t cause);
+/* Gives back all that it holds, and ends once the output has left. Logs as connection_destroy. */
+void connection_finish(struct connection *connection, const char *reason);
+
+void connection_send(struct connection *connection, uint16_t channel, const struct method *method);
+/* Sends connection.close for channel 0, and channel.close for any other. */
+void connection_send_close(struct connection *connection, uint16_t channel,
+                           const struct error *error, uint32_t cause);
+
+void connection_schedule_flush(struct connection *connection);
+/* The buffer for appending whole frames to. */
+struct buffer *connection_output(struct connection *connection);
+/* Whether a delivery may be added to the output now. */
+bool connection_has_room(struct connection *connection);
+/* Flushes all that are scheduled, which may schedule some again. */
+void connections_flush(void);
+bool connections_have_output(void);

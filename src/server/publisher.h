@@ -1,0 +1,27 @@
+/* The publishing half of a channel: putting a message together from its frames, handing it to the
+ * broker, and telling the client what became of it. */
+#pragma once
+
+#include "server/channel.h"
+
+/* `fields` follow the method id of basic.publish. */
+bool publisher_begin(struct channel *channel, struct bytes fields, struct error *error);
+bool publisher_take_header(struct channel *channel, struct bytes payload, struct error *error);
+bool publisher_take_body(struct channel *channel, struct bytes payload, struct error *error);
+
+/* publisher_take_body in its steps, for a frame that arrives in parts. */
+bool publisher_make_room(struct channel *channel, size_t frame_size, struct error *error);
+uint8_t *publisher_body_end(const struct channel *channel);
+void publisher_note_arrival(struct channel *channel, const uint8_t *new_end);
+bool publisher_end_frame(struct channel *channel, struct error *error);
+
+/* Enqueues a message that was routed to `queues`, or returns it if it is mandatory and there are
+ * none. False if a queue refused it. */
+bool publisher_deliver(struct channel *channel, struct message *message,
+                       const struct vector *queues, bool mandatory);
+
+bool handle_confirm_select(struct call *call);
+/* Sends one ack for all that is owed. */
+void publisher_send_confirms(struct channel *channel);
+/* Sends what is owed, and drops a half-sent message. */
+void publisher_release(struct channel *channel);

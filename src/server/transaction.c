@@ -1,0 +1,122 @@
+#include "server/transaction.h"
+
+#include "broker/broker.h"
+#include "server/backpressure.h"
+#include "server/publisher.h"
+#include "server/settlement.h"
+#include "server/subscription.h"
+
+enum { SETTLEMENT_SIZE = 9 };
+
+/* Holds its message and its queues. */
+struct staged_publish {
+    struct message *message;
+    bool mandatory;
+    size_t queue_count;
+    void *queues[];
+};
+
+static size_t staged_size(size_t queue_count) {
+    return sizeof(struct staged_publish) + queue_count * sizeof(void *);
+}
+
+bool handle_tx_select(struct call *call) {
+    struct channel *channel = call->channel;
+    if (channel->publisher.confirms)
+        return error_set(call->error, REPLY_PRECONDITION_FAILED,
+                         "cannot switch from confirm to tx mode");
+    if (!channel->transaction)
+        channel->transaction = memory_alloc_zeroed(sizeof *channel->transaction);
+    return true;
+}
+
+bool transaction_add_publish(struct channel *channel, struct message *message,
+                             const struct vector *queues, bool mandatory, struct error *error) {
+    struct transaction *transaction = channel->transaction;
+    size_t bytes = message_size(message) + staged_size(queues->count);
+    if (transaction->bytes > 0 && transaction->bytes + bytes > broker.limits.memory_bytes / 2)
+        return error_set(error, REPLY_PRECONDITION_FAILED,
+                         "the transaction is too large: it may hold half of the memory limit, "
+                         "which is %zu bytes",
+                         (size_t)broker.limits.memory_bytes / 2);
+    struct staged_publish *staged = memory_alloc(staged_size(queues->count));
+    *staged = (struct staged_publish){message_hold(message), mandatory, queues->count};
+    for (size_t i = 0; i < queues->count; i++)
+        staged->queues[i] = &queue_hold(queue_of(queues->items[i]))->destination;
+    vector_push(&transaction->publishes, staged);
+    transaction->bytes += bytes;
+    backpressure_hold(channel->connection, bytes);
+    return true;
+}
+
+void transaction_add_settlement(struct channel *channel, struct delivery *delivery,
+                                enum verdict verdict) {
+    delivery->staged = true;
+    buffer_put_number(&channel->transaction->settlements, delivery->tag, 8);
+    buffer_put_number(&channel->transaction->settlements, verdict, 1);
+}
+
+/* False if a queue refused it. */
+static bool end_publish(struct channel *channel, struct staged_publish *staged, bool commit) {
+    struct vector queues = {.items = staged->queues};
+    for (size_t i = 0; i < staged->queue_count; i++) {
+        struct queue *queue = queue_of(staged->queues[i]);
+        if (!queue->deleted)
+            queues.items[queues.count++] = &queue->destination;
+        queue_release(queue);
+    }
+    bool accepted =
+        !commit || publisher_deliver(channel, staged->message, &queues, staged->mandatory);
+    message_release(staged->message);
+    memory_free(staged, staged_size(staged->queue_count));
+    return accepted;
+}
+
+/* False if a queue refused a message. */
+static bool end_transaction(struct channel *channel, bool commit) {
+    struct transaction *transaction = channel->transaction;
+    bool accepted = true;
+    for (size_t i = 0; i < transaction->publishes.count; i++)
+        accepted &= end_publish(channel, transaction->publishes.items[i], commit);
+    struct bytes rest = buffer_bytes(&transaction->settlements);
+    for (struct bytes settlement; bytes_take(&rest, SETTLEMENT_SIZE, &settlement);) {
+        struct delivery *delivery = unacked_find(&channel->unacked, load_64(settlement.data));
+        delivery->staged = false;
+        if (commit)
+            settlement_finish(channel, delivery, settlement.data[8]);
+        else
+            settlement_watch_deadline(channel, delivery->deadline_ms);
+    }
+    backpressure_release(channel->connection, transaction->bytes);
+    vector_free(&transaction->publishes);
+    buffer_free(&transaction->settlements);
+    *transaction = (struct transaction){0};
+    return accepted;
+}
+
+static bool check_selected(const struct call *call) {
+    return call->channel->transaction ||
+           error_set(call->error, REPLY_PRECONDITION_FAILED, "channel is not transactional");
+}
+
+bool handle_tx_commit(struct call *call) {
+    if (!check_selected(call))
+        return false;
+    if (!end_transaction(call->channel, true))
+        return error_set(call->error, REPLY_PRECONDITION_FAILED,
+                         "partial tx completion: a full queue refused a message");
+    subscriptions_resume_over_prefetch(call->channel);
+    return true;
+}
+
+bool handle_tx_rollback(struct call *call) {
+    return check_selected(call) && end_transaction(call->channel, false);
+}
+
+void transaction_release(struct channel *channel) {
+    if (!channel->transaction)
+        return;
+    end_transaction(channel, false);
+    memory_free(channel->transaction, sizeof *channel->transaction);
+    channel->transaction = NULL;
+}
