@@ -3,6 +3,8 @@
 #include "base/memory.h"
 #include "broker/binding.h"
 
+struct recent_binding recent_bindings[RECENT_BINDINGS_COUNT];
+
 static struct script_bindings *own_bindings(lua_State *lua) {
     return lua_touserdata(lua, lua_upvalueindex(1));
 }
@@ -117,16 +119,30 @@ static void mark_incomplete(lua_State *lua, struct script_bindings *bindings,
     lua_pop(lua, 1);
 }
 
+static struct bytes key_of(const void *const *address) {
+    return (struct bytes){(const uint8_t *)address, sizeof *address};
+}
+
+const struct binding *script_bindings_search(const struct script_bindings *bindings,
+                                             const void *address) {
+    struct map_node *node = map_find(&bindings->by_address, key_of(&address));
+    if (!node)
+        return NULL;
+    const struct binding *binding = CONTAINER_OF(node, struct script_binding, node)->binding;
+    *recent_binding_at(address) = (struct recent_binding){address, bindings, binding};
+    return binding;
+}
+
 void script_bindings_add(lua_State *lua, struct script_bindings *bindings,
                          struct script_binding *binding) {
-    map_add(&bindings->by_address, &binding->node,
-            (struct bytes){(const uint8_t *)&binding->address, sizeof binding->address});
+    map_add(&bindings->by_address, &binding->node, key_of(&binding->address));
     list_append(&bindings->unlisted, &binding->link);
     mark_incomplete(lua, bindings, bindings->listed_count);
 }
 
 void script_bindings_remove(lua_State *lua, struct script_bindings *bindings,
                             struct script_binding *binding) {
+    *recent_binding_at(binding->address) = (struct recent_binding){0};
     map_remove(&bindings->by_address, &binding->node);
     list_remove(&binding->link);
     list_append_all(&bindings->listed, &bindings->unlisted);

@@ -47,10 +47,29 @@ void script_bindings_add(lua_State *lua, struct script_bindings *bindings,
 void script_bindings_remove(lua_State *lua, struct script_bindings *bindings,
                             struct script_binding *binding);
 
+/* Bindings that were found lately, of all scripts. Hashing would be a fifth of a routing call. */
+struct recent_binding {
+    const void *address;
+    const struct script_bindings *owner;
+    const struct binding *binding;
+};
+
+enum { RECENT_BINDINGS_COUNT = 1024, TABLE_SPACING_BYTES = 64 };
+
+extern struct recent_binding recent_bindings[RECENT_BINDINGS_COUNT];
+
+static ALWAYS_INLINE struct recent_binding *recent_binding_at(const void *address) {
+    return &recent_bindings[(uintptr_t)address / TABLE_SPACING_BYTES % RECENT_BINDINGS_COUNT];
+}
+
+const struct binding *script_bindings_search(const struct script_bindings *bindings,
+                                             const void *address);
+
 /* The binding whose table has this address, or NULL. */
 static ALWAYS_INLINE const struct binding *
 script_bindings_find(const struct script_bindings *bindings, const void *address) {
-    struct map_node *node =
-        map_find(&bindings->by_address, (struct bytes){(const uint8_t *)&address, sizeof address});
-    return node ? CONTAINER_OF(node, struct script_binding, node)->binding : NULL;
+    const struct recent_binding *recent = recent_binding_at(address);
+    if (likely(recent->address == address && recent->owner == bindings))
+        return recent->binding;
+    return script_bindings_search(bindings, address);
 }

@@ -44,12 +44,16 @@ static void set_text_here(lua_State *lua, const char *cause) {
     set_text(place, cause);
 }
 
+static bool starts_with_file(const char *text, const char *file) {
+    size_t size = strlen(file);
+    return strncmp(text, file, size) == 0 && text[size] == ':';
+}
+
 static bool starts_with_place(lua_State *lua, const char *text) {
     lua_Debug frame;
     for (int level = 0; level < LEVELS_SEARCHED && lua_getstack(lua, level, &frame); level++) {
         lua_getinfo(lua, "S", &frame);
-        size_t size = strlen(frame.short_src);
-        if (strncmp(text, frame.short_src, size) == 0 && text[size] == ':')
+        if (starts_with_file(text, frame.short_src))
             return true;
     }
     return false;
@@ -97,7 +101,6 @@ int call_refuse(lua_State *lua, const char *cause) {
     set_text_here(lua, cause);
     verdict = CALL_REFUSED;
     begin_stopping(lua);
-    call.eventful = true;
     return call_stop(lua);
 }
 
@@ -110,8 +113,8 @@ static void on_tick(UNUSED int signal_number) {
     struct timespec now;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
     uint64_t now_us = (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-    if (!call.eventful) {
-        call.eventful = true;
+    if (!call.ticked) {
+        call.ticked = true;
         first_tick_us = now_us;
     } else if ((now_us - first_tick_us) / 1000 >= call.time_ms) {
         begin_stopping(lua);
@@ -134,11 +137,11 @@ static void explain_status(lua_State *lua, int status, const char *origin) {
 enum call_outcome call_conclude(lua_State *lua, int status, const char *origin) {
     enum call_outcome outcome = verdict;
     /* Ticks are samples: the slower a script, the sooner one lands in it and ends the share. */
-    if (call.eventful && outcome != CALL_REFUSED)
+    if (call.ticked)
         turn_spend(TURN_SHARE_UNITS);
     lua_sethook(lua, NULL, 0, 0);
     lua_settop(lua, CALL_HANDLER_INDEX);
-    call.eventful = false;
+    call.ticked = false;
     call.stopping = false;
     verdict = CALL_RETURNED;
 
@@ -146,7 +149,8 @@ enum call_outcome call_conclude(lua_State *lua, int status, const char *origin) 
         explain_status(lua, status, origin);
         outcome = CALL_FAILED;
     }
-    if (outcome != CALL_RETURNED && !text_has_place)
+    /* A syntax error has no frame, but names its file. */
+    if (outcome != CALL_RETURNED && !text_has_place && !starts_with_file(call.text, origin))
         set_text(origin, call.text);
     return outcome;
 }

@@ -25,7 +25,7 @@ enum call_outcome { CALL_RETURNED, CALL_REFUSED, CALL_FAILED };
 struct call {
     lua_State *volatile lua; /* NULL between calls */
     volatile uint64_t time_ms;
-    volatile sig_atomic_t eventful; /* a tick landed in it, or it refused */
+    volatile sig_atomic_t ticked; /* a tick has landed in it */
     volatile sig_atomic_t stopping;
 
     /* Of the last call that did not return: "file:line: cause", and where the cause starts. */
@@ -50,7 +50,7 @@ static ALWAYS_INLINE enum call_outcome call_run(lua_State *lua, int argument_cou
     int status = lua_pcall(lua, argument_count, 0, CALL_HANDLER_INDEX);
     call.lua = NULL;
     turn_spend(CALL_UNITS);
-    if (likely(status == LUA_OK && !call.eventful))
+    if (likely(status == LUA_OK && !call.ticked && !call.stopping))
         return CALL_RETURNED;
     return call_conclude(lua, status, origin);
 }

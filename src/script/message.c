@@ -49,7 +49,7 @@ static int deliver(lua_State *lua) {
 }
 
 static void push_property(lua_State *lua, const struct message *message, enum property property) {
-    struct properties properties;
+    struct properties properties = {0};
     message_parse_properties(message, &properties);
     if (!properties_have(&properties, property))
         lua_pushnil(lua);
