@@ -6,7 +6,7 @@ import pytest
 from pika.spec import Basic, Channel, Confirm, Connection, Queue, Tx
 
 from broker import eventually, get
-from wire import CAPABILITIES, HEARTBEAT, numbered, publish_frames
+from wire import CAPABILITIES, HEARTBEAT, PATIENCE, method_frame, numbered, publish_frames
 
 MIB = 1 << 20
 LIMIT, SIZE = 16 * MIB, 32768
@@ -176,17 +176,23 @@ class TestTransactions:
         assert broker.depth(queue) == 0
         broker.expect_service()
 
-    def test_several_that_outgrow_it_together_do_not_block_everyone_for_ever(self, server):
-        broker = server.broker
-        queue, wires = broker.queue(max_length=1), [broker.wire() for _ in range(4)]
+    @pytest.mark.time_limit(40)
+    def test_idle_ones_that_keep_the_alarm_up_lose_their_connection(self, server):
+        broker, share = server.broker, LIMIT * 3 // 8
+        queue, wires = broker.queue(), [broker.wire() for _ in range(3)]
         for wire in wires:
             wire.call(1, Tx.Select(), Tx.SelectOk)
-            self.publish(wire, queue, LIMIT * 3 // 8)
-        for wire in wires:
-            wire.send(1, Tx.Commit())
-        outcomes = [wire.read().method for wire in wires]
-        assert all(isinstance(o, Tx.CommitOk) or o.reply_code == 406 for o in outcomes)
-        broker.expect_service()
+        larger, smaller, busy = wires
+        for wire, total in (larger, share + MIB), (smaller, share - MIB):
+            self.publish(wire, queue, total)
+            wire.round_trip(1)
+        message = b"".join(publish_frames(1, "", queue, bytes(SIZE)))
+        busy.socket.settimeout(3 * PATIENCE)
+        busy.socket.sendall(message * (share // SIZE) + method_frame(1, Tx.Commit()))
+        assert isinstance(busy.read(3 * PATIENCE).method, Tx.CommitOk)
+        larger.expect_close(0, 506)
+        smaller.round_trip(1)
+        assert broker.depth(queue) == share // SIZE
 
     def test_commit_and_rollback_give_the_allowance_back(self, server):
         broker = server.broker
