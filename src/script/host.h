@@ -12,12 +12,11 @@
 #include "base/log.h"
 #include "script/script.h"
 
-enum { MESSAGE_FIELDS_MAX = 24 };
+enum { MESSAGE_FIELDS_MAX = 24, RECENT_KEYS_COUNT = 512 };
 
 struct script {
     lua_State *lua;
     uint64_t time_ms;
-    const void *message_fields[MESSAGE_FIELDS_MAX]; /* message.c's */
     uint64_t memory_limit_bytes;
     uint64_t memory_used_bytes;
     bool loading;
@@ -25,6 +24,10 @@ struct script {
     struct vector types;
     struct log_limit failure_lines;
     struct log_limit own_lines;
+
+    /* For message.c. Both point into strings that it keeps alive. */
+    const void *message_fields[MESSAGE_FIELDS_MAX];
+    struct bytes recent_keys[RECENT_KEYS_COUNT];
 };
 
 /* Does not raise. */

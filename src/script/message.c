@@ -94,6 +94,21 @@ static __attribute__((noinline)) int index_headers(lua_State *lua) {
     return 1;
 }
 
+/* Keys recur, and Lua hashes a new string byte by byte, or allocates it if it is long.
+ * The upvalue is an array with the string of each of the recent keys. */
+static ALWAYS_INLINE void push_routing_key(lua_State *lua, struct bytes key) {
+    int slot = (int)(map_hash(key) % RECENT_KEYS_COUNT);
+    struct bytes *recent = &script_of(lua)->recent_keys[slot];
+    if (likely(bytes_equal(*recent, key) && recent->data)) {
+        lua_rawgeti(lua, lua_upvalueindex(1), slot + 1);
+        return;
+    }
+    const char *copy = lua_pushlstring(lua, (const char *)key.data, key.size);
+    lua_pushvalue(lua, -1);
+    lua_rawseti(lua, lua_upvalueindex(1), slot + 1);
+    *recent = (struct bytes){(const uint8_t *)copy, key.size};
+}
+
 /* Lua keeps one copy of each short string, so a name is known by its address. */
 static int index_view(lua_State *lua) {
     if (handle_at_1(lua) != message_view.handle)
@@ -103,7 +118,7 @@ static int index_view(lua_State *lua) {
     if (name == names[MEMBER_DELIVER])
         lua_pushcfunction(lua, deliver);
     else if (name == names[MEMBER_ROUTING_KEY])
-        script_push_bytes(lua, message_view.route->key);
+        push_routing_key(lua, message_view.route->key);
     else
         return index_other_member(lua, name);
     return 1;
@@ -148,7 +163,8 @@ void message_view_open(lua_State *lua) {
     }
     /* All light userdata share one metatable. Scripts meet no others than these two. */
     lua_pushlightuserdata(lua, NULL);
-    sandbox_push_metatable(lua, functions, 0);
+    lua_createtable(lua, RECENT_KEYS_COUNT, 0);
+    sandbox_push_metatable(lua, functions, 1);
     lua_setmetatable(lua, -2);
     lua_pop(lua, 1);
 }

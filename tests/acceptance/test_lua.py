@@ -186,6 +186,15 @@ def test_the_message_shows_every_property(serve):
     assert [read(name) for name in names] == ['"routing_key"', '"amq.fanout"', '"a\\0b"', "3"]
 
 
+def test_each_message_shows_its_own_routing_key(serve):
+    broker = serve(CONFIG, routing("assert(message.routing_key == message.body)")).broker
+    exchange, wire, chance = broker.exchange("x-test"), broker.wire(), random.Random(1)
+    keys = ["", *(str(n).ljust(n % 256, ".") for n in range(1500))]
+    for key in ["", *chance.choices(keys, k=5000)]:
+        wire.publish(1, exchange, key, key.encode())
+    wire.round_trip(1)
+
+
 HEADERS = {
     "true": b"t\1",
     "false": b"t\0",

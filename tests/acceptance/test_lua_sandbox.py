@@ -72,7 +72,8 @@ def test_the_budget_is_a_setting_and_covers_every_method(serve):
     refusal(broker, lambda channel: channel.exchange_declare("endless", "x-test"))
     refusal(broker, lambda channel: channel.queue_bind(queue, "x", "endless"))
     broker.ch.queue_unbind(queue, "x", "key")
-    assert re.findall(r"a\.lua:(\d): used more than 30 ms", server.log) == ["1", "2", "3"]
+    logged = re.findall(r" error (\w+) failed .*a\.lua:(\d): used more than 30 ms", server.log)
+    assert logged == [("declare", "1"), ("bind", "2"), ("unbind", "3")]
 
 
 def test_loading_has_a_longer_budget(tmp_path):

@@ -91,12 +91,12 @@ def test_the_replay_keeps_the_order_of_creation_and_does_not_unbind(serve):
             ),
             r"b\.lua:3: no",
         ),
-        (by_version(2, rest="function t:bind() while true do end end"), r"b\.lua:3: used more"),
+        (by_version(2, rest="function t:bind() ('a'):rep(1 << 30) end"), r"b\.lua:3: not enough"),
         (by_version(2, "x-renamed"), "'x-test' would be gone"),
         (by_version(2, "x-first"), "x-first"),
         (by_version(2, "topic"), "topic"),
     ],
-    ids=["syntax", "load", "declare", "refused", "endless", "dropped", "twice", "built-in"],
+    ids=["syntax", "load", "declare", "refused", "memory", "dropped", "twice", "built-in"],
 )
 def test_a_reload_that_fails_changes_nothing(serve, broken, cause):
     server = serve(TWO_SCRIPTS, {"a.lua": by_version(1, "x-first"), "b.lua": by_version(1)})
