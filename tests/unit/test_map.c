@@ -1,0 +1,77 @@
+/* base/map against an array of flags. */
+#include <stdio.h>
+
+#include "base/map.h"
+#include "support.h"
+
+enum { ITEMS = 600 };
+
+static struct item {
+    struct map_node node;
+    struct bytes key;
+    bool present;
+    char text[320];
+} items[ITEMS];
+
+/* Keys are distinct, and of every length at which the hash takes another path. */
+static void make_items(void) {
+    for (size_t i = 0; i < ITEMS; i++) {
+        items[i] = (struct item){0};
+        if (i > 0)
+            (void)snprintf(items[i].text, sizeof items[i].text, "%*zu", (int)any_size(8), i);
+        items[i].key = bytes_of(items[i].text);
+    }
+}
+
+static void set_present(struct map *map, struct item *item, bool present) {
+    if (present && !item->present)
+        map_add(map, &item->node, item->key);
+    else if (!present && item->present)
+        map_remove(map, &item->node);
+    item->present = present;
+}
+
+static void check(const struct map *map) {
+    size_t visits[ITEMS] = {0};
+    size_t count = 0;
+    map_for_each (node, map)
+        visits[CONTAINER_OF(node, struct item, node) - items]++;
+    for (size_t i = 0; i < ITEMS; i++) {
+        assert_ptr_equal(map_find(map, items[i].key), items[i].present ? &items[i].node : NULL);
+        assert_int_equal(visits[i], items[i].present);
+        count += items[i].present;
+    }
+    assert_int_equal(map->count, count);
+    assert_in_range(memory_used, 0, 32 * count * sizeof(void *));
+}
+
+static void finds_and_visits_as_it_grows_and_shrinks(UNUSED void **state) {
+    static const size_t percents_present[] = {50, 100, 1, 90, 0, 5, 100, 0};
+    struct map map = {0};
+    make_items();
+    for (size_t phase = 0; phase < COUNT_OF(percents_present); phase++) {
+        for (size_t i = 0; i < ITEMS; i++) {
+            set_present(&map, &items[i], any_below(100) < percents_present[phase]);
+            if (one_in(8))
+                check(&map);
+        }
+    }
+    check(&map);
+}
+
+static void an_equal_hash_is_not_an_equal_key(UNUSED void **state) {
+    struct map map = {0};
+    struct map_node node;
+    map_add(&map, &node, BYTES("one"));
+    assert_ptr_equal(map_find_hashed(&map, BYTES("one"), node.hash), &node);
+    assert_null(map_find_hashed(&map, BYTES("two"), node.hash));
+    map_remove(&map, &node);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SEEDED_TEST(finds_and_visits_as_it_grows_and_shrinks),
+        SEEDED_TEST(an_equal_hash_is_not_an_equal_key),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
