@@ -23,9 +23,11 @@ UNIT_SOURCES := $(wildcard tests/unit/test_*.c)
 UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c))
 UNIT_TESTS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 C_FILES := $(wildcard src/*/*.[ch] tests/*/*.[ch])
+# The folders of src/. Each may include from those before it.
+LAYERS := base amqp store broker exchange server script config http cli
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
-.PHONY: all run test check sanitize bench lint format clean help
+.PHONY: all run test check sanitize coverage bench lint format clean help
 .SECONDARY:
 MAKEFLAGS += --no-print-directory
 JOBS = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -71,8 +73,57 @@ check: all $(UNIT_TESTS)
 sanitize: ## the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 	@MOONHARE_SANITIZE=1 $(MAKE) test BUILD=$(BUILD)/sanitize OPTIMIZE='$(SANITIZERS)'
 
+coverage: ## the tests, and then the share of lines that they ran, by folder
+	@rm -f $(BUILD)/coverage/objects/*/*/*.gcda
+	@$(MAKE) test BUILD=$(BUILD)/coverage OPTIMIZE='-O1 --coverage'
+	@for folder in $(wildcard $(LAYERS:%=src/%)); do \
+		printf '%-14s' $$folder; \
+		gcov -n -r -s $$folder $(BUILD)/coverage/objects/$$folder/*.o 2>&1 | tail -n 1; \
+	done
+
 bench: all ## the benchmark of docs/performance.md; ARGS names peers and scenarios
-	tests/bench/run $(ARGS)
+	MOONHARE_BUILD=$(BUILD) tests/bench/run $(ARGS)
+
+LINTS := lint-format lint-layers lint-lua lint-python lint-javascript \
+	$(addprefix lint/,$(filter %.c,$(C_FILES)))
+.PHONY: $(LINTS)
+
+lint: ## all linters (.ci/run installs them); `make lint/src/base/map.c` checks one C file
+	@$(MAKE) $(JOBS) --keep-going --output-sync $(LINTS)
+
+$(filter lint/%,$(LINTS)): lint/%:
+	@echo "  LINT $*"
+	@$(CC) $(ALL_CFLAGS) -Werror -fno-lto -g0 -S $* -o - >/dev/null
+	@clang-tidy --quiet $* -- $(SOURCE_FLAGS) -fno-caret-diagnostics
+
+lint-format:
+	@clang-format --dry-run -Werror $(C_FILES)
+
+lint-layers:
+	@awk -F '["/]' -v layers='$(LAYERS)' ' \
+		BEGIN { for (i = split(layers, names, " "); i > 0; i--) rank[names[i]] = i } \
+		FNR == 1 { split(FILENAME, path, "/") } \
+		/^#include "/ && !(rank[$$2] && rank[$$2] <= rank[path[2]]) { \
+			print FILENAME ":" FNR ": " $$0 " goes against LAYERS in the Makefile"; failed = 1 \
+		} \
+		END { exit failed }' $(filter src/%,$(C_FILES))
+
+lint-lua:
+	luacheck --quiet .
+	lua-language-server --check=. --checklevel=Warning \
+		--logpath=$(abspath $(BUILD))/luals/log --metapath=$(abspath $(BUILD))/luals/meta
+
+lint-python:
+	ruff check --quiet
+	ruff format --quiet --check
+
+lint-javascript:
+	npx --no --prefix tests/acceptance/clients -- \
+		eslint -c tests/acceptance/clients/eslint.config.js .
+
+format: ## lay out C and Python as `make lint` wants them
+	clang-format -i $(C_FILES)
+	ruff format --quiet
 
 clean: ## remove what was built
 	rm -rf $(BUILD)

@@ -19,9 +19,11 @@ struct list {
 #define LIST_FIRST_OF(head, type, member) CONTAINER_OF((head)->next, type, member)
 
 /* Visits each link in order. The body may remove `link`, and no other. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its first argument */
 #define list_for_each(link, head)                                                         \
     for (struct list *link = (head)->next, *link##_next = (link)->next; (link) != (head); \
          (link) = link##_next, link##_next = (link)->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void list_init(struct list *list) {
     list->next = list;

@@ -25,8 +25,10 @@ struct map {
 extern uint64_t map_seed;
 
 /* Visits each node, in no particular order. The body must not add or remove any. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its first argument */
 #define map_for_each(node, map) \
     for (struct map_node *node = map_next(map, NULL); node; (node) = map_next(map, node))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static ALWAYS_INLINE uint64_t map_hash(struct bytes key) {
     return XXH3_64bits_withSeed(key.data, key.size, map_seed);

@@ -10,9 +10,9 @@
 void die(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    vfprintf(stderr, format, arguments);
+    (void)vfprintf(stderr, format, arguments);
     va_end(arguments);
-    fputc('\n', stderr);
+    (void)fputc('\n', stderr);
     exit(EXIT_FAILURE);
 }
 
@@ -42,7 +42,7 @@ double process_cpu_seconds(pid_t pid) {
 long process_anonymous_kib(pid_t pid) {
     static const char field[] = "RssAnon:";
     char line[256];
-    snprintf(line, sizeof line, "/proc/%d/status", pid);
+    (void)snprintf(line, sizeof line, "/proc/%d/status", pid);
     FILE *status = fopen(line, "r");
     if (!status)
         return 0;
@@ -50,6 +50,6 @@ long process_anonymous_kib(pid_t pid) {
     while (fgets(line, sizeof line, status))
         if (strncmp(line, field, strlen(field)) == 0)
             kib = strtol(line + strlen(field), NULL, 10);
-    fclose(status);
+    (void)fclose(status);
     return kib;
 }

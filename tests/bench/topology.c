@@ -16,13 +16,13 @@ struct label {
 
 static struct label label(const char *prefix, long number, const char *suffix) {
     struct label made;
-    snprintf(made.text, sizeof made.text, "%s%ld%s", prefix, number, suffix);
+    (void)snprintf(made.text, sizeof made.text, "%s%ld%s", prefix, number, suffix);
     return made;
 }
 
 static struct label queue_name(long queue) {
     struct label made;
-    snprintf(made.text, sizeof made.text, "%s-%ld", options.name, queue);
+    (void)snprintf(made.text, sizeof made.text, "%s-%ld", options.name, queue);
     return made;
 }
 
