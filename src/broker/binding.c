@@ -2,7 +2,7 @@
 
 #include "amqp/reply.h"
 #include "amqp/table.h"
-#include "base/memory.h"
+#include "broker/broker.h"
 #include "broker/queue.h"
 
 /* An identity is the destination's address, the key as a short string, and canonical arguments. */
@@ -29,8 +29,15 @@ static void binding_free(struct binding *binding) {
     memory_free(binding, sizeof *binding + binding->node.key.size + binding->arguments.size);
 }
 
+static bool are_durable(const struct ends *ends) {
+    struct destination *destination = ends->destination;
+    return ends->source->durable &&
+           (destination->kind == DESTINATION_QUEUE ? queue_of(destination)->durable
+                                                   : exchange_of(destination)->durable);
+}
+
 static bool binding_create(const struct ends *ends, const struct binding_declaration *declaration,
-                           struct bytes identity, struct error *error) {
+                           struct bytes identity, enum occasion occasion, struct error *error) {
     struct exchange *source = ends->source;
     struct binding *binding =
         memory_alloc(sizeof *binding + identity.size + declaration->arguments.size);
@@ -42,19 +49,22 @@ static bool binding_create(const struct ends *ends, const struct binding_declara
         .node.key = {binding->storage, identity.size},
     };
     store_bytes(store_bytes(binding->storage, identity), declaration->arguments);
-    if (!source->type->bind(source->state, binding, OCCASION_CHANGE, &binding->handle, error)) {
+    if (!source->type->bind(source->state, binding, occasion, &binding->handle, error)) {
         binding_free(binding);
         return false;
     }
     map_add(&source->binding_index, &binding->node, binding->node.key);
     list_append(&source->bindings, &binding->source_link);
     list_append(&ends->destination->incoming, &binding->destination_link);
+    if (are_durable(ends))
+        definition_add(&binding->definition, DEFINITION_BINDING);
     return true;
 }
 
 static void binding_destroy(struct binding *binding, enum occasion occasion) {
     struct exchange *source = binding->source;
     source->type->unbind(source->state, binding->handle, occasion);
+    definition_remove(&binding->definition);
     map_remove(&source->binding_index, &binding->node);
     list_remove(&binding->source_link);
     list_remove(&binding->destination_link);
@@ -62,7 +72,7 @@ static void binding_destroy(struct binding *binding, enum occasion occasion) {
 }
 
 static void doom_if_unused(struct exchange *exchange) {
-    if (exchange->auto_delete && list_is_empty(&exchange->bindings))
+    if (exchange->auto_delete && list_is_empty(&exchange->bindings) && !broker.stopping)
         list_append(&doomed, &exchange->doomed_link);
 }
 
@@ -112,22 +122,37 @@ static bool find_ends(struct client *client, const struct binding_declaration *d
            (!to_queue || queue_check_access(client, queue_of(ends->destination), error));
 }
 
-bool binding_add(struct client *client, const struct binding_declaration *declaration,
-                 struct error *error) {
+static bool bind(struct client *client, const struct binding_declaration *declaration,
+                 enum occasion occasion, struct error *error) {
     struct ends ends;
     if (!find_ends(client, declaration, &ends, error))
         return false;
     struct buffer identity = identity_of(&ends, declaration);
     bool bound = map_find(&ends.source->binding_index, buffer_bytes(&identity)) ||
-                 binding_create(&ends, declaration, buffer_bytes(&identity), error);
+                 binding_create(&ends, declaration, buffer_bytes(&identity), occasion, error);
     buffer_free(&identity);
+    if (are_durable(&ends))
+        definitions_rely();
     return bound;
+}
+
+bool binding_add(struct client *client, const struct binding_declaration *declaration,
+                 struct error *error) {
+    return bind(client, declaration, OCCASION_CHANGE, error);
+}
+
+bool binding_restore(struct client *client, const struct binding_declaration *declaration,
+                     struct error *error) {
+    return bind(client, declaration, OCCASION_REPLAY, error);
 }
 
 bool binding_remove(struct client *client, const struct binding_declaration *declaration,
                     struct error *error) {
     struct ends ends;
-    if (!find_ends(client, declaration, &ends, error))
+    bool has_ends = find_ends(client, declaration, &ends, error);
+    if (!has_ends || are_durable(&ends))
+        definitions_rely();
+    if (!has_ends)
         return error->code == REPLY_NOT_FOUND;
     struct buffer identity = identity_of(&ends, declaration);
     struct map_node *node = map_find(&ends.source->binding_index, buffer_bytes(&identity));

@@ -9,7 +9,8 @@ struct binding {
     struct exchange *source;
     void *handle; /* the exchange type's */
     struct bytes key;
-    struct bytes arguments; /* a valid table, as it was first given */
+    struct bytes arguments;       /* a valid table, as it was first given */
+    struct definition definition; /* durable if both ends are */
     struct list source_link;
     struct list destination_link;
     struct map_node node; /* in source->binding_index */
@@ -30,6 +31,9 @@ bool binding_add(struct client *client, const struct binding_declaration *declar
 bool binding_remove(struct client *client, const struct binding_declaration *declaration,
                     struct error *error);
 
+/* For recovery. */
+bool binding_restore(struct client *client, const struct binding_declaration *declaration,
+                     struct error *error);
 /* For broker/ itself. The first auto-deletes sources that it leaves without a binding. */
 void bindings_remove_incoming(struct destination *destination, enum occasion occasion);
 void bindings_remove_outgoing(struct exchange *source, enum occasion occasion);

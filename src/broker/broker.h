@@ -1,4 +1,4 @@
-/* The broker as a whole: its limits, its virtual hosts and the memory alarm.
+/* The broker as a whole: its limits, its virtual hosts and its alarms.
  * There is one in a process, and only the loop thread touches it. */
 #pragma once
 
@@ -7,8 +7,9 @@
 
 /* All may be changed between two turns of the loop. */
 struct limits {
-    uint64_t memory_bytes;  /* publishers are blocked above this */
-    uint64_t message_bytes; /* the largest body; at most MESSAGE_BYTES_MAX */
+    uint64_t memory_bytes;    /* publishers are blocked above this */
+    uint64_t disk_free_bytes; /* and below this */
+    uint64_t message_bytes;   /* the largest body; at most MESSAGE_BYTES_MAX */
     uint64_t consumer_timeout_ms;
     uint64_t handshake_timeout_ms;
 };
@@ -23,6 +24,8 @@ struct broker {
     /* The part of memory_used that consuming messages gives back. */
     size_t backlog_bytes;
     bool memory_alarm;
+    bool disk_alarm;
+    bool stopping; /* clients are being sent away, which must not auto-delete what is durable */
 };
 
 extern struct broker broker;
@@ -32,11 +35,12 @@ void broker_init(const struct limits *limits);
 /* Deletes everything. No client may be left. Exchange types are not used after it. */
 void broker_deinit(void);
 
-/* Raises or clears the memory alarm as the figures demand, and returns it. */
-bool broker_update_alarm(void);
+/* Raises or clears the alarms as the figures demand, and returns whether any is up. */
+bool broker_update_alarms(void);
 
 /* Whether a new message has to wait. */
 static inline bool broker_blocks_publishers(void) {
-    return unlikely(broker.memory_alarm || memory_used > broker.limits.memory_bytes) &&
-           broker_update_alarm();
+    return unlikely(broker.memory_alarm || broker.disk_alarm ||
+                    memory_used > broker.limits.memory_bytes) &&
+           broker_update_alarms();
 }

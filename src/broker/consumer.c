@@ -2,7 +2,7 @@
 
 #include "amqp/reply.h"
 #include "amqp/table.h"
-#include "base/memory.h"
+#include "broker/broker.h"
 #include "broker/work.h"
 
 struct rank {
@@ -148,7 +148,9 @@ void consumer_stop(struct consumer *consumer) {
     struct queue *queue = consumer->queue;
     detach(consumer);
     queue_note_use(queue);
-    if (queue->auto_delete && queue->consumer_count == 0)
+    for (size_t i = 0; queue->consumer_count == 0 && i < queue->lane_count; i++)
+        lane_stop_reading(&queue->lanes[i]);
+    if (queue->auto_delete && queue->consumer_count == 0 && !broker.stopping)
         queue_destroy(queue);
     else if (queue->options.single_active_consumer)
         choose_active(queue);
@@ -173,9 +175,9 @@ void consumer_set_prefetch(struct consumer *consumer, uint32_t prefetch) {
     refresh(consumer);
 }
 
-void consumer_settle(struct consumer *consumer, struct queue *queue, const struct entry *entry,
+void consumer_settle(struct consumer *consumer, struct queue *queue, struct place place,
                      enum verdict verdict) {
-    queue_settle(queue, entry, verdict);
+    queue_settle(queue, place, verdict);
     consumer->unsettled--;
     if (consumer->queue && !list_is_linked(&consumer->ready_link))
         reconsider(consumer);
@@ -188,24 +190,26 @@ static ALWAYS_INLINE struct consumer *next_ready(const struct queue *queue) {
     return LIST_FIRST_OF(&rank->ready, struct consumer, ready_link);
 }
 
-bool consumers_offer(struct queue *queue, const struct entry *entry) {
+struct consumer *consumers_choose(struct queue *queue) {
     while (queue->ready_consumers > 0) {
         struct consumer *consumer = next_ready(queue);
-        if (unlikely(!consumer->handlers->deliver(consumer, entry))) {
-            consumer->paused = true;
-            set_unready(consumer);
-            continue;
-        }
-        if (!consumer->no_ack) {
-            message_hold(entry->message);
-            queue_hold(queue);
-            consumer->unsettled++;
-        }
-        if (!has_credit(consumer))
-            set_unready(consumer);
-        else if (queue->ready_consumers > 1)
-            list_move_to_end(&consumer->rank->ready, &consumer->ready_link);
-        return true;
+        if (likely(consumer->handlers->has_room(consumer)))
+            return consumer;
+        consumer->paused = true;
+        set_unready(consumer);
     }
-    return false;
+    return NULL;
+}
+
+void consumer_deliver(struct consumer *consumer, const struct entry *entry) {
+    struct queue *queue = consumer->queue;
+    consumer->handlers->deliver(consumer, entry);
+    if (!consumer->no_ack)
+        consumer->unsettled++;
+    else if (entry->place.page)
+        queue_settle(queue, entry->place, VERDICT_ACK);
+    if (!has_credit(consumer))
+        set_unready(consumer);
+    else if (queue->ready_consumers > 1)
+        list_move_to_end(&consumer->rank->ready, &consumer->ready_link);
 }

@@ -8,11 +8,12 @@
 
 struct consumer;
 
-/* Neither may call back into the broker. */
+/* None may call back into the broker. */
 struct consumer_handlers {
-    /* Sends the entry on, or returns false and is not asked again until consumer_resume. Unless it
-     * is a no-ack consumer, the entry is then unsettled and has to reach consumer_settle. */
-    bool (*deliver)(struct consumer *consumer, const struct entry *entry);
+    /* Whether it can take a message now. If not, it is not asked again until consumer_resume. */
+    bool (*has_room)(struct consumer *consumer);
+    /* Unless it is a no-ack consumer, the entry's place has to reach consumer_settle. */
+    void (*deliver)(struct consumer *consumer, const struct entry *entry);
     /* The queue was deleted, and the consumer is stopped. */
     void (*cancelled)(struct consumer *consumer);
 };
@@ -38,13 +39,14 @@ bool consumer_start(struct consumer *consumer, struct queue *queue, struct bytes
                     struct error *error);
 /* May auto-delete the queue. */
 void consumer_stop(struct consumer *consumer);
-/* After a refused delivery. It gets messages at once, so that the caller decides who is first. */
+/* After it has had no room. It gets messages at once, so that the caller decides who is first. */
 void consumer_resume(struct consumer *consumer);
 void consumer_set_prefetch(struct consumer *consumer, uint32_t prefetch);
-/* Settles an entry that `queue` delivered to the consumer, even if that has stopped since. */
-void consumer_settle(struct consumer *consumer, struct queue *queue, const struct entry *entry,
+/* Settles a message that `queue` delivered to the consumer, even if that has stopped since. */
+void consumer_settle(struct consumer *consumer, struct queue *queue, struct place place,
                      enum verdict verdict);
 
-/* For broker/ itself. The first returns whether some consumer took the entry. */
-bool consumers_offer(struct queue *queue, const struct entry *entry);
+/* For broker/ itself. The first returns the consumer for the next message, or NULL. */
+struct consumer *consumers_choose(struct queue *queue);
+void consumer_deliver(struct consumer *consumer, const struct entry *entry);
 void consumers_cancel_all(struct queue *queue);

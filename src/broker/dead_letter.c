@@ -1,7 +1,7 @@
 #include "broker/dead_letter.h"
 
 #include "base/log.h"
-#include "base/memory.h"
+#include "broker/cache.h"
 #include "broker/publish.h"
 #include "broker/queue_flow.h"
 #include "broker/route.h"
@@ -18,7 +18,8 @@ enum {
 struct dead_letter {
     struct list link;
     struct queue *queue;
-    struct message *message;
+    struct place place;
+    struct message *refused; /* in place of a place */
     enum death_reason reason;
 };
 
@@ -27,23 +28,34 @@ static struct list held = LIST_EMPTY_AT(held);
 static struct timer retry_timer;
 static int64_t held_count;
 
-void dead_letter(struct queue *queue, struct message *message, enum death_reason reason) {
-    if (!queue->options.dead_letter_exchange.data) {
-        message_release(message);
-        return;
-    }
-    struct dead_letter *letter = memory_alloc(sizeof *letter);
-    *letter =
-        (struct dead_letter){.queue = queue_hold(queue), .message = message, .reason = reason};
-    list_append(&waiting, &letter->link);
-    queue->dying_count++;
+static void line_up(struct dead_letter letter) {
+    struct dead_letter *copy = memory_alloc(sizeof *copy);
+    *copy = letter;
+    list_append(&waiting, &copy->link);
+    queue_hold(letter.queue)->dying_count++;
     turn_spend(DEAD_LETTER_UNITS);
+}
+
+void dead_letter(struct queue *queue, struct place place, enum death_reason reason) {
+    if (queue->options.dead_letter_exchange.data)
+        line_up((struct dead_letter){.queue = queue, .place = place, .reason = reason});
+    else
+        lane_settle(place);
+}
+
+void dead_letter_refused(struct queue *queue, struct message *message) {
+    if (queue->options.dead_letter_exchange.data)
+        line_up((struct dead_letter){
+            .queue = queue, .refused = message_hold(message), .reason = DEATH_MAXLEN});
 }
 
 static void letter_free(struct dead_letter *letter) {
     list_remove(&letter->link);
     letter->queue->dying_count--;
-    message_release(letter->message);
+    if (letter->refused)
+        message_release(letter->refused);
+    else
+        lane_settle(letter->place);
     queue_release(letter->queue);
     memory_free(letter, sizeof *letter);
 }
@@ -103,18 +115,27 @@ static bool route_letter(const struct dead_letter *letter) {
     const struct queue *queue = letter->queue;
     struct exchange *exchange =
         exchange_find(queue->destination.vhost, queue->options.dead_letter_exchange);
-    turn_spend(DEAD_LETTER_UNITS + letter->message->body_size / TURN_BYTES_PER_UNIT);
+    const struct message *dead =
+        letter->refused ? letter->refused : slot_at(letter->place)->message;
+    if (!dead)
+        return false; /* its page cannot be read */
+    turn_spend(DEAD_LETTER_UNITS + dead->body_size / TURN_BYTES_PER_UNIT);
     if (!exchange)
         return queue->options.dead_letter_strategy == DEAD_LETTER_AT_MOST_ONCE;
-    struct message *message = death_record(letter->message, queue, letter->reason);
+    struct message *message = death_record(dead, queue, letter->reason);
     bool gone = publish_letter(queue, exchange, message);
     message_release(message);
     return gone;
 }
 
 void dead_letters_route(void) {
-    while (!list_is_empty(&waiting) && !turn_share_is_spent()) {
+    while (dead_letters_are_waiting() && !turn_share_is_spent()) {
         struct dead_letter *letter = LIST_FIRST_OF(&waiting, struct dead_letter, link);
+        struct page *page = letter->place.page;
+        if (page)
+            cache_demand(page);
+        if (page && page->demanded)
+            return;
         if (route_letter(letter) || letter->queue->deleted)
             letter_free(letter);
         else
@@ -123,7 +144,13 @@ void dead_letters_route(void) {
 }
 
 bool dead_letters_are_waiting(void) {
-    return !list_is_empty(&waiting);
+    if (list_is_empty(&waiting))
+        return false;
+    struct page *page = LIST_FIRST_OF(&waiting, struct dead_letter, link)->place.page;
+    if (!page || page->state == PAGE_RESIDENT || page->state == PAGE_FAILED)
+        return true;
+    /* The line stands still for the page; but asking for it is work. */
+    return !page->demanded;
 }
 
 void dead_letters_drop_orphans(void) {

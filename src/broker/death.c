@@ -32,7 +32,8 @@ static void put_routing_keys(struct buffer *out, const struct message *message) 
     size_t begun = table_begin(out, BYTES("routing-keys"), FIELD_ARRAY);
     array_put(out, (struct field){FIELD_STRING, message_routing_key(message)});
     struct field copies;
-    if (table_find(message_headers(message), BYTES("CC"), &copies)) {
+    if (message->flags & MESSAGE_HAS_COPIES &&
+        table_find(message_headers(message), BYTES("CC"), &copies)) {
         for (struct field key; array_next(&copies.value, &key);) {
             if (key.type == FIELD_STRING)
                 array_put(out, key);
@@ -78,20 +79,17 @@ static void put_history(struct buffer *out, const struct death *death,
 }
 
 static void put_headers(struct buffer *out, const struct death *death,
-                        const struct properties *properties, bool keeps_copies) {
+                        const struct properties *properties) {
     const struct bytes summary_values[] = {death->reason, death->queue,
                                            message_exchange(death->message)};
-    struct bytes replaced[8] = {
+    struct bytes replaced[7] = {
         BYTES("x-last-death-reason"),   BYTES("x-last-death-queue"),
         BYTES("x-last-death-exchange"), BYTES("x-first-death-reason"),
         BYTES("x-first-death-queue"),   BYTES("x-first-death-exchange"),
     };
     size_t summaries = death->message->flags & MESSAGE_HAS_DIED ? 3 : 6;
-    size_t count = summaries;
-    replaced[count++] = BYTES("x-death");
-    if (!keeps_copies)
-        replaced[count++] = BYTES("CC");
-    table_put_except(out, message_headers(death->message), replaced, count);
+    replaced[summaries] = BYTES("x-death");
+    table_put_except(out, message_headers(death->message), replaced, summaries + 1);
     put_history(out, death, properties);
     for (size_t i = 0; i < summaries; i++)
         table_put_text(out, replaced[i], summary_values[i % COUNT_OF(summary_values)]);
@@ -117,7 +115,7 @@ struct message *death_record(const struct message *message, const struct queue *
 
     struct properties properties;
     message_parse_properties(message, &properties);
-    put_headers(&headers, &death, &properties, keeps_keys);
+    put_headers(&headers, &death, &properties);
     properties_set(&properties, PROPERTY_HEADERS, buffer_bytes(&headers));
     properties_unset(&properties, PROPERTY_EXPIRATION);
     envelope_encode_properties(&envelope, &properties, &encoded);

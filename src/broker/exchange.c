@@ -10,14 +10,14 @@
 
 static void exchange_free(struct exchange *exchange) {
     destination_deinit(&exchange->destination);
+    memory_free_bytes(exchange->type_name);
     memory_free_bytes(exchange->arguments);
     memory_free(exchange, sizeof *exchange);
 }
 
 static bool read_alternate(struct exchange *exchange, struct error *error) {
     struct field field;
-    exchange->has_alternate = table_find(exchange->arguments, BYTES(ALTERNATE_EXCHANGE), &field);
-    if (!exchange->has_alternate)
+    if (!table_find(exchange->arguments, BYTES(ALTERNATE_EXCHANGE), &field))
         return true;
     exchange->alternate = field.value;
     return field.type == FIELD_STRING || error_set(error, REPLY_PRECONDITION_FAILED,
@@ -32,6 +32,7 @@ struct exchange *exchange_create(struct vhost *vhost, const struct exchange_type
     struct exchange *exchange = memory_alloc(sizeof *exchange);
     *exchange = (struct exchange){
         .type = type,
+        .type_name = memory_copy_bytes(declaration->type),
         .durable = declaration->durable,
         .auto_delete = declaration->auto_delete,
         .internal = declaration->internal,
@@ -49,11 +50,29 @@ struct exchange *exchange_create(struct vhost *vhost, const struct exchange_type
     return exchange;
 }
 
+static bool create_declared(struct vhost *vhost, const struct exchange_type *type,
+                            const struct exchange_declaration *declaration, enum occasion occasion,
+                            struct error *error) {
+    struct exchange *exchange = exchange_create(vhost, type, declaration, occasion, error);
+    if (exchange && exchange->durable)
+        definition_add(&exchange->definition, DEFINITION_EXCHANGE);
+    return exchange;
+}
+
+bool exchange_restore(struct vhost *vhost, const struct exchange_declaration *declaration,
+                      struct error *error) {
+    if (exchange_find(vhost, declaration->name))
+        return error_set(error, 0, OBJECT_FORMAT " is there twice",
+                         OBJECT_ARGS(DESTINATION_EXCHANGE, declaration->name, vhost));
+    return create_declared(vhost, &missing_exchange_type, declaration, OCCASION_REPLAY, error);
+}
+
 void exchange_destroy(struct exchange *exchange, enum occasion occasion) {
     destination_remove(&exchange->destination);
     broker.generation++;
     bindings_remove_outgoing(exchange, occasion);
     bindings_remove_incoming(&exchange->destination, occasion);
+    definition_remove(&exchange->definition);
     exchange->type->destroy(exchange->state);
     exchange_free(exchange);
 }
@@ -66,13 +85,19 @@ bool exchange_check_not_default(struct bytes name, struct error *error) {
 static bool check_equivalent(const struct exchange *exchange,
                              const struct exchange_declaration *wanted, struct error *error) {
     const struct destination *object = &exchange->destination;
-    return equivalent_texts(object, "type", wanted->type, bytes_of(exchange->type->name), error) &&
+    return equivalent_texts(object, "type", wanted->type, exchange->type_name, error) &&
            equivalent_flags(object, "durable", wanted->durable, exchange->durable, error) &&
            equivalent_flags(object, "auto_delete", wanted->auto_delete, exchange->auto_delete,
                             error) &&
            equivalent_flags(object, "internal", wanted->internal, exchange->internal, error) &&
            equivalent_arguments(object, ALTERNATE_EXCHANGE, wanted->arguments, exchange->arguments,
                                 error);
+}
+
+static bool found(const struct exchange *exchange) {
+    if (exchange && definition_is_durable(&exchange->definition))
+        definitions_rely();
+    return exchange;
 }
 
 bool exchange_declare(struct client *client, const struct exchange_declaration *declaration,
@@ -85,14 +110,15 @@ bool exchange_declare(struct client *client, const struct exchange_declaration *
         return false;
     const struct exchange *existing = exchange_find(client->vhost, declaration->name);
     if (existing)
-        return check_equivalent(existing, declaration, error);
+        return found(existing) && check_equivalent(existing, declaration, error);
     return destination_check_new_name(DESTINATION_EXCHANGE, declaration->name, error) &&
-           exchange_create(client->vhost, type, declaration, OCCASION_CHANGE, error);
+           create_declared(client->vhost, type, declaration, OCCASION_CHANGE, error);
 }
 
 bool exchange_check_exists(struct client *client, struct bytes name, struct error *error) {
     return exchange_check_not_default(name, error) &&
-           destination_require(client->vhost, DESTINATION_EXCHANGE, name, error);
+           found(
+               exchange_of(destination_require(client->vhost, DESTINATION_EXCHANGE, name, error)));
 }
 
 bool exchange_delete(struct client *client, struct bytes name, bool if_unused,
@@ -104,8 +130,10 @@ bool exchange_delete(struct client *client, struct bytes name, bool if_unused,
                          "deletion of system " OBJECT_FORMAT " not allowed",
                          OBJECT_ARGS(DESTINATION_EXCHANGE, name, client->vhost));
     struct exchange *exchange = exchange_find(client->vhost, name);
-    if (!exchange)
+    if (!exchange) {
+        definitions_rely();
         return true;
+    }
     if (if_unused && !list_is_empty(&exchange->bindings))
         return error_set(error, REPLY_PRECONDITION_FAILED, OBJECT_FORMAT " in use",
                          DESTINATION_ARGS(&exchange->destination));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "broker/client.h"
+#include "broker/definition.h"
 #include "broker/exchange_type.h"
 #include "broker/vhost.h"
 
@@ -9,12 +10,13 @@ struct exchange {
     struct destination destination;
     const struct exchange_type *type;
     void *state;
+    struct bytes type_name; /* its own, since the type may be missing */
+    struct definition definition;
     bool durable;
     bool auto_delete;
     bool internal;
-    bool has_alternate;
     struct bytes arguments; /* a valid table */
-    struct bytes alternate; /* the name of the alternate exchange, a view into the arguments */
+    struct bytes alternate; /* its name, in the arguments; empty for none */
     struct list bindings;   /* that start here, in order of creation */
     struct map binding_index;
     struct list doomed_link; /* while it waits to be auto-deleted */
@@ -56,4 +58,7 @@ bool exchange_check_not_default(struct bytes name, struct error *error);
 struct exchange *exchange_create(struct vhost *vhost, const struct exchange_type *type,
                                  const struct exchange_declaration *declaration,
                                  enum occasion occasion, struct error *error);
+/* Creates it with the missing type, for exchange_types_revive to replace. */
+bool exchange_restore(struct vhost *vhost, const struct exchange_declaration *declaration,
+                      struct error *error);
 void exchange_destroy(struct exchange *exchange, enum occasion occasion);

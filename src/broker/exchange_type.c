@@ -3,6 +3,7 @@
 #include "broker/exchange_type.h"
 
 #include "amqp/reply.h"
+#include "base/log.h"
 #include "broker/binding.h"
 #include "broker/broker.h"
 #include "broker/route.h"
@@ -16,6 +17,44 @@ struct understudy {
 };
 
 static struct vector types_in_use;
+
+static bool refuse_missing(const struct exchange *exchange, struct error *error) {
+    return error_set(error, REPLY_PRECONDITION_FAILED,
+                     "the type '%.*s' of " OBJECT_FORMAT " is not available",
+                     BYTES_ARGS(exchange->type_name), DESTINATION_ARGS(&exchange->destination));
+}
+
+static bool missing_declare(UNUSED const struct exchange_type *type,
+                            const struct exchange *exchange, UNUSED enum occasion occasion,
+                            void **state, UNUSED struct error *error) {
+    *state = (void *)exchange;
+    return true;
+}
+
+static void missing_destroy(UNUSED void *exchange) {
+}
+
+static bool missing_bind(void *exchange, UNUSED const struct binding *binding,
+                         enum occasion occasion, UNUSED void **handle, struct error *error) {
+    return occasion == OCCASION_REPLAY || refuse_missing(exchange, error);
+}
+
+static void missing_unbind(UNUSED void *exchange, UNUSED void *handle,
+                           UNUSED enum occasion occasion) {
+}
+
+static bool missing_route(void *exchange, UNUSED struct route *route, struct error *error) {
+    return refuse_missing(exchange, error);
+}
+
+const struct exchange_type missing_exchange_type = {
+    .name = "",
+    .declare = missing_declare,
+    .destroy = missing_destroy,
+    .bind = missing_bind,
+    .unbind = missing_unbind,
+    .route = missing_route,
+};
 
 static const struct exchange_type *find_in(const struct vector *types, struct bytes name) {
     for (size_t i = 0; i < types->count; i++) {
@@ -50,8 +89,9 @@ static bool replay_bindings(struct understudy *understudy, struct error *error) 
 
 static bool prepare(struct exchange *exchange, const struct vector *types,
                     struct vector *understudies, struct error *error) {
-    const struct exchange_type *type = find_in(types, bytes_of(exchange->type->name));
-    if (type == exchange->type || exchange->type == &default_exchange_type)
+    const struct exchange_type *type = find_in(types, exchange->type_name);
+    if (type == exchange->type || exchange->type == &default_exchange_type ||
+        (!type && exchange->type == &missing_exchange_type))
         return true;
     if (!type)
         return error_set(error, REPLY_PRECONDITION_FAILED,
@@ -104,16 +144,35 @@ static void dismiss(struct understudy *understudy) {
     memory_free(understudy, sizeof *understudy);
 }
 
+static bool conclude(bool prepared, struct vector *understudies) {
+    for (size_t i = 0; i < understudies->count; i++) {
+        if (prepared)
+            swap(understudies->items[i]);
+        dismiss(understudies->items[i]);
+    }
+    vector_free(understudies);
+    return prepared;
+}
+
+static void revive(struct exchange *exchange) {
+    struct vector understudies = {0};
+    struct error error;
+    if (!conclude(prepare(exchange, &types_in_use, &understudies, &error), &understudies))
+        log_error("%s; it refuses publishes until a reload mends that", error.text);
+    else if (exchange->type == &missing_exchange_type && !refuse_missing(exchange, &error))
+        log_error("%s; it refuses publishes until a reload brings that type", error.text);
+}
+
+void exchange_types_revive(void) {
+    map_for_each (vhost_node, &broker.vhosts) {
+        map_for_each (node, &CONTAINER_OF(vhost_node, struct vhost, node)->exchanges)
+            revive(CONTAINER_OF(node, struct exchange, destination.node));
+    }
+}
+
 bool exchange_types_replace(const struct vector *types, struct error *error) {
     struct vector understudies = {0};
-    bool prepared = prepare_all(types, &understudies, error);
-    for (size_t i = 0; i < understudies.count; i++) {
-        if (prepared)
-            swap(understudies.items[i]);
-        dismiss(understudies.items[i]);
-    }
-    vector_free(&understudies);
-    if (!prepared)
+    if (!conclude(prepare_all(types, &understudies, error), &understudies))
         return false;
     types_in_use.count = 0;
     for (size_t i = 0; i < types->count; i++)

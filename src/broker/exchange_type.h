@@ -44,6 +44,13 @@ struct exchange_type {
  * must live until a later call has succeeded without it, or until broker_deinit. */
 bool exchange_types_replace(const struct vector *types, struct error *error);
 
+/* Stands in for the type of a durable exchange, while that cannot be had. It keeps the bindings,
+ * and refuses new ones and all messages. Replacing gives the exchange its type as soon as there is
+ * one. */
+extern const struct exchange_type missing_exchange_type;
+/* After recovery: gives each exchange its type, and logs those that have to go without. */
+void exchange_types_revive(void);
+
 const struct exchange_type *exchange_type_find(struct bytes name);
 /* Forgets all types. No exchange may be left. */
 void exchange_types_clear(void);

@@ -1,54 +1,100 @@
-/* A lane: the messages of one priority in one queue, in order.
+/* A lane: the messages of one priority in one queue, in order, as a list of pages.
  *
- * Each message gets the next sequence number when it is appended, and keeps it. Those from `cursor`
- * up to `end` have never been taken, and lie in a chain of small blocks. Those that were taken and
- * came back wait in a heap, by sequence, and go first. All zeroes is an empty lane, and an empty
- * lane holds no memory. */
+ * Each message gets the next sequence number when it is appended, and keeps it until it is settled.
+ * The cursor is at the first that has never been taken. Those that were taken and came back wait in
+ * a heap, by sequence, and go first. An empty lane holds no memory. */
 #pragma once
 
-#include "broker/message.h"
+#include "broker/page.h"
 
-#define NEVER INT64_MAX
+enum { LANE_BITS = 8 };
 
-/* A message's place in a queue. */
-struct entry {
-    struct message *message;
+/* Where a message is. It stays valid while the message is out. */
+struct place {
+    struct page *page;
     uint64_t sequence;
-    int64_t expires_at_ms; /* wall-clock time, or NEVER */
-    uint32_t returns;      /* how often it was delivered and came back */
-    uint8_t lane;
+};
+
+/* The right, once its batch is durable, to hand out messages below `limit`. */
+struct lease {
+    uint64_t limit;
+    uint64_t batch;
+};
+
+/* What the journal has been told, and is yet to be told, of a lane. See lane_log.h. */
+struct lane_log {
+    bool in_use;    /* the lane has had a kept message */
+    bool lease_due; /* `leases[1]` is not written yet */
+    uint64_t kept_bytes;
+    uint64_t run_begin; /* settled, and not written yet */
+    uint64_t run_end;
+    struct list due_link;
+
+    struct lease leases[2]; /* the older and the newer */
+    uint64_t handed_end;    /* above all that may have been handed out */
+    uint64_t burst_messages;
+    uint64_t burst_leases;
+    int64_t handed_at_ms;
+    struct list busy_link;
+    uint64_t restored_position; /* in recovery: the checkpoint has what came before this */
 };
 
 struct lane {
-    uint64_t cursor;
+    struct list pages;
+    struct page *cursor; /* NULL if all have been taken */
+    uint64_t cursor_sequence;
     uint64_t end;
-    struct lane_block *first;
-    struct lane_block *last;
-    struct entry *returned;
+    struct place *returned;
     size_t returned_count;
     size_t returned_capacity;
+
+    struct queue *queue;
+    uint64_t id;              /* the queue's, and then LANE_BITS of priority */
+    uint64_t restarted_at;    /* below this, messages that were not kept are gone */
+    uint64_t redeliver_below; /* messages that may have been delivered before the restart */
+    size_t reading_pages;     /* 0 unless it is consumed from disk; or 1, and those read ahead */
+    struct lane_log log;
 };
 
+static inline struct slot *slot_at(struct place place) {
+    return page_slot(place.page, place.sequence);
+}
+
 static inline bool lane_is_empty(const struct lane *lane) {
-    return lane->cursor == lane->end && lane->returned_count == 0;
+    return !lane->cursor && lane->returned_count == 0;
 }
 
-/* Uses up a sequence number of an empty lane, for a message that went straight to a consumer. */
-static inline void lane_pass(struct lane *lane) {
-    lane->cursor = ++lane->end;
+void lane_init(struct lane *lane, struct queue *queue, uint64_t id);
+
+/* Takes a reference to the slot's message. The sequence number is at least `lane->end`. */
+void lane_append(struct lane *lane, uint64_t sequence, struct slot slot);
+
+/* The first place of a lane that is not empty. Its page may not be resident. */
+static inline struct place lane_head(const struct lane *lane) {
+    return unlikely(lane->returned_count > 0) ? lane->returned[0]
+                                              : (struct place){lane->cursor, lane->cursor_sequence};
 }
 
-/* Both take over a reference to the message. */
-void lane_append(struct lane *lane, struct message *message, int64_t expires_at_ms);
-void lane_return(struct lane *lane, const struct entry *entry);
+/* When the message there expires; or no later than that, if it is not resident. */
+static inline int64_t place_expiry_ms(struct place place) {
+    return likely(place.page->state == PAGE_RESIDENT) ? slot_at(place)->expires_at_ms
+                                                      : place.page->earliest_expiry_ms;
+}
 
-/* Fills in the first entry of a lane that is not empty, except for `entry->lane`. */
-void lane_peek(const struct lane *lane, struct entry *entry);
-/* Removes that entry. Its reference to the message passes to the caller. */
-void lane_pop(struct lane *lane);
+/* Has the head's page loaded. */
+void lane_demand_head(struct lane *lane);
+/* For the cache: the page has all its messages again. */
+void lane_note_loaded(struct lane *lane, struct page *page);
+/* It is no longer being consumed, and need not have pages at hand. */
+void lane_stop_reading(struct lane *lane);
 
-/* Empties the lane at once. lanes_sweep frees its messages later. */
+/* Takes out the head, which is resident. */
+void lane_take(struct lane *lane);
+/* Each ends the time out of a message. */
+void lane_return(struct place place);
+void lane_settle(struct place place);
+
+/* Settles all that are not out. */
 void lane_clear(struct lane *lane);
-/* Frees cleared messages while the turn's share lasts. */
-void lanes_sweep(void);
-bool lanes_need_sweeping(void);
+/* Puts the cursor on the first unsettled message of this page or a later one. */
+void lane_seek(struct lane *lane, const struct list *page_link, uint64_t sequence);

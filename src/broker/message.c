@@ -88,7 +88,7 @@ bool expiration_parse(struct bytes text, int64_t *ttl_ms) {
 }
 
 int64_t message_ttl_ms(const struct message *message) {
-    struct properties properties;
+    struct properties properties = {0};
     int64_t ttl_ms;
     message_parse_properties(message, &properties);
     assert(properties_have(&properties, PROPERTY_EXPIRATION));

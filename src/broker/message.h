@@ -2,17 +2,18 @@
  *
  * The block holds, in this order: the route (exchange and routing key as two short strings) and the
  * properties, both as they go on the wire; the keys of a BCC header, hidden from consumers; and the
- * body. It does not change once it has been routed. */
+ * body. None of that changes once it has been routed. */
 #pragma once
 
 #include "amqp/properties.h"
 #include "base/bytes.h"
 #include "base/error.h"
 
+/* The numbers are part of the storage format. */
 enum message_flag {
     MESSAGE_PERSISTENT = 1 << 0,
     MESSAGE_EXPIRES = 1 << 1,    /* it has the property `expiration` */
-    MESSAGE_HAS_COPIES = 1 << 2, /* it has a CC header or hidden keys */
+    MESSAGE_HAS_COPIES = 1 << 2, /* its CC header, or its hidden keys, are routed by */
     MESSAGE_HAS_DIED = 1 << 3,   /* its x-death header is the broker's own, not a client's */
 };
 
@@ -25,6 +26,7 @@ struct message {
     uint16_t headers_offset; /* of the headers' length in the properties; 0 without headers */
     uint8_t priority;
     uint8_t flags;
+    uint64_t stored_at; /* where some page has put it on disk, or 0 (see page_disk.c) */
     uint8_t data[];
 };
 

@@ -5,6 +5,7 @@
 #include "amqp/reply.h"
 #include "amqp/table.h"
 #include "broker/broker.h"
+#include "broker/lane_log.h"
 #include "broker/queue_flow.h"
 
 /* What has to change before the message is stored. */
@@ -126,6 +127,7 @@ struct exchange *publish_find_exchange(const struct client *client, struct bytes
 
 bool publish_enqueue(const struct vector *queues, struct message *message) {
     bool all_accepted = true;
+    lane_logs_begin_message();
     for (size_t i = 0; i < queues->count; i++)
         all_accepted &= queue_enqueue(queue_of(queues->items[i]), message);
     return all_accepted;

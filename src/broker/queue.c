@@ -6,8 +6,10 @@
 #include "broker/binding.h"
 #include "broker/consumer.h"
 #include "broker/equivalence.h"
+#include "broker/lane_log.h"
 #include "broker/publish.h"
 #include "broker/queue_flow.h"
+#include "store/journal.h"
 
 static void on_unused(struct timer *timer) {
     queue_destroy(CONTAINER_OF(timer, struct queue, unused_timer));
@@ -43,11 +45,12 @@ static bool check_quorum(const struct queue *queue, const struct queue_declarati
 }
 
 static struct queue *queue_create(struct client *client, struct bytes name,
-                                  const struct queue_declaration *declaration,
+                                  const struct queue_declaration *declaration, uint64_t id,
                                   struct error *error) {
     struct queue *queue = memory_alloc(sizeof *queue);
     *queue = (struct queue){
         .references = 1,
+        .definition.id = id,
         .durable = declaration->durable && !declaration->exclusive,
         .auto_delete = declaration->auto_delete,
         .arguments = memory_copy_bytes(declaration->arguments),
@@ -67,7 +70,15 @@ static struct queue *queue_create(struct client *client, struct bytes name,
     timer_init(&queue->unused_timer, on_unused);
     queue_flow_init(queue);
     destination_add(&queue->destination);
+    if (queue->durable)
+        definition_add(&queue->definition, DEFINITION_QUEUE);
     return queue;
+}
+
+struct queue *queue_restore(struct vhost *vhost, const struct queue_declaration *declaration,
+                            uint64_t id, struct error *error) {
+    return queue_create(&(struct client){.vhost = vhost}, declaration->name, declaration, id,
+                        error);
 }
 
 void queue_destroy(struct queue *queue) {
@@ -75,6 +86,9 @@ void queue_destroy(struct queue *queue) {
     destination_remove(&queue->destination);
     consumers_cancel_all(queue);
     bindings_remove_incoming(&queue->destination, OCCASION_CHANGE);
+    definition_remove(&queue->definition);
+    for (size_t i = 0; i < queue->lane_count; i++)
+        lane_log_close(&queue->lanes[i]);
     queue_clear(queue);
     timer_stop(&queue->unused_timer);
     list_remove(&queue->owner_link);
@@ -106,6 +120,13 @@ static bool check_equivalent(const struct client *client, const struct queue *qu
            queue_options_check_equivalent(object, wanted->arguments, queue->arguments, error);
 }
 
+static struct queue *found(struct queue *queue) {
+    queue_note_use(queue);
+    if (queue->durable)
+        definitions_rely();
+    return queue;
+}
+
 struct queue *queue_declare(struct client *client, const struct queue_declaration *declaration,
                             struct error *error) {
     uint8_t storage[RANDOM_NAME_MAX];
@@ -116,12 +137,10 @@ struct queue *queue_declare(struct client *client, const struct queue_declaratio
         name = random_name(BYTES("amq.gen-"), storage);
     struct queue *queue = queue_of(destination_find(client->vhost, DESTINATION_QUEUE, name));
     if (!queue)
-        queue = queue_create(client, name, declaration, error);
+        queue = queue_create(client, name, declaration, next_definition_id++, error);
     else if (!check_equivalent(client, queue, declaration, error))
         return NULL;
-    if (queue)
-        queue_note_use(queue);
-    return queue;
+    return queue ? found(queue) : NULL;
 }
 
 struct queue *queue_inspect(struct client *client, struct bytes name, struct error *error) {
@@ -130,8 +149,7 @@ struct queue *queue_inspect(struct client *client, struct bytes name, struct err
     /* Whoever answers a request may ask whether the requester is still there. */
     if (!queue || (!queue->is_reply_queue && !queue_check_access(client, queue, error)))
         return NULL;
-    queue_note_use(queue);
-    return queue;
+    return found(queue);
 }
 
 struct queue *queue_open(const struct client *client, struct bytes name, struct error *error) {
@@ -145,7 +163,8 @@ struct queue *queue_create_for_replies(struct client *client) {
     struct error error;
     struct queue *queue =
         queue_create(client, random_name(BYTES(REPLY_TO_NAME "."), storage),
-                     &(struct queue_declaration){.exclusive = true, .auto_delete = true}, &error);
+                     &(struct queue_declaration){.exclusive = true, .auto_delete = true},
+                     next_definition_id++, &error);
     queue->is_reply_queue = true;
     return queue;
 }
@@ -156,6 +175,9 @@ bool queue_purge(struct client *client, struct bytes name, int64_t *count, struc
         return false;
     *count = queue->ready_count;
     queue_clear(queue);
+    /* Messages that it does not find may have gone by settlements that are not durable yet. */
+    if (definition_is_durable(&queue->definition) && !journal_is_settled())
+        journal_rely_on(journal.open_batch);
     return true;
 }
 
@@ -163,8 +185,10 @@ bool queue_delete(struct client *client, struct bytes name, bool if_unused, bool
                   int64_t *count, struct error *error) {
     struct queue *queue = queue_open(client, name, error);
     *count = queue ? queue->ready_count : 0;
-    if (!queue)
+    if (!queue) {
+        definitions_rely();
         return error->code == REPLY_NOT_FOUND;
+    }
     const char *fault = if_empty && queue->ready_count > 0       ? "not empty"
                         : if_unused && queue->consumer_count > 0 ? "in use"
                                                                  : NULL;

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "broker/client.h"
+#include "broker/definition.h"
 #include "broker/lane.h"
 #include "broker/queue_options.h"
 #include "broker/vhost.h"
@@ -33,6 +34,7 @@ struct queue {
     uint32_t ready_consumers;
     struct consumer *active_consumer; /* the single active one */
 
+    struct definition definition; /* one that is not durable has an id too, for its pages */
     struct queue_options options;
     struct bytes arguments;
     struct client *owner; /* of an exclusive queue */
@@ -79,6 +81,9 @@ bool queue_check_access(const struct client *client, const struct queue *queue,
                         struct error *error);
 /* Starts the time of x-expires anew; it does not run while there are consumers. */
 void queue_note_use(struct queue *queue);
+/* For recovery, which has yet to fill its lanes. */
+struct queue *queue_restore(struct vhost *vhost, const struct queue_declaration *declaration,
+                            uint64_t id, struct error *error);
 void queue_destroy(struct queue *queue);
 void queue_free(struct queue *queue);
 

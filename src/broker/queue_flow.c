@@ -2,10 +2,12 @@
 
 #include "amqp/reply.h"
 #include "amqp/table.h"
-#include "base/memory.h"
 #include "base/turn.h"
+#include "broker/cache.h"
 #include "broker/consumer.h"
 #include "broker/dead_letter.h"
+#include "broker/lane_image.h"
+#include "broker/lane_log.h"
 #include "broker/work.h"
 
 enum {
@@ -16,31 +18,40 @@ enum {
     DISPATCH_SLICE = 256,
 };
 
-static ALWAYS_INLINE uint8_t lane_for(const struct queue *queue, const struct message *message) {
+enum step { STEP_NOT_NEEDED, STEP_DONE, STEP_AWAITS_PAGE };
+
+static ALWAYS_INLINE struct lane *lane_for(const struct queue *queue,
+                                           const struct message *message) {
     if (likely(message->priority == 0))
-        return 0;
+        return queue->lanes;
     if (queue->options.type == QUEUE_QUORUM)
-        return message->priority > QUORUM_NORMAL_PRIORITY_MAX;
-    return message->priority < queue->lane_count ? message->priority : queue->lane_count - 1;
+        return &queue->lanes[message->priority > QUORUM_NORMAL_PRIORITY_MAX];
+    return &queue->lanes[message->priority < queue->lane_count ? message->priority
+                                                               : queue->lane_count - 1];
 }
 
-static void peek_lane(const struct queue *queue, uint8_t lane, struct entry *entry) {
-    lane_peek(&queue->lanes[lane], entry);
-    entry->lane = lane;
-}
-
-/* The next message of a queue that has one. */
-static ALWAYS_INLINE void peek(struct queue *queue, struct entry *entry) {
-    while (unlikely(queue->top_lane > 0) && lane_is_empty(&queue->lanes[queue->top_lane]))
+/* The lane of the next message, in a queue that has one. */
+static ALWAYS_INLINE struct lane *next_lane(struct queue *queue) {
+    struct lane *normal = queue->lanes;
+    if (likely(queue->top_lane == 0))
+        return normal;
+    while (queue->top_lane > 0 && lane_is_empty(&queue->lanes[queue->top_lane]))
         queue->top_lane--;
-    const struct lane *normal = &queue->lanes[0];
-    bool yields = unlikely(queue->top_lane > 0) && queue->options.type == QUEUE_QUORUM &&
-                  queue->lanes[1].returned_count == 0 && !lane_is_empty(normal) &&
+    bool yields = queue->options.type == QUEUE_QUORUM && queue->lanes[1].returned_count == 0 &&
+                  !lane_is_empty(normal) &&
                   (normal->returned_count > 0 || queue->high_streak >= QUORUM_HIGH_STREAK);
-    peek_lane(queue, yields ? 0 : queue->top_lane, entry);
+    return yields ? normal : &queue->lanes[queue->top_lane];
 }
 
-/* Expiry: one timer for the earliest time at which the head of some lane expires. */
+/* If it is not, it is asked for, and the queue is scheduled when it has come. */
+static ALWAYS_INLINE bool head_is_resident(struct lane *lane) {
+    if (likely(lane_head(lane).page->state == PAGE_RESIDENT))
+        return true;
+    lane_demand_head(lane);
+    return false;
+}
+
+/* Expiry: one timer for the earliest time at which the head of some lane may expire. */
 
 static ALWAYS_INLINE void watch_expiry(struct queue *queue, int64_t expires_at_ms) {
     if (likely(expires_at_ms >= queue->expiry_due_ms))
@@ -70,53 +81,61 @@ static ALWAYS_INLINE int64_t expiry_of(const struct queue *queue, const struct m
     return clock_wall_ms + ttl_ms + (ttl_ms > 0);
 }
 
-static ALWAYS_INLINE void count_ready(struct queue *queue, const struct entry *entry) {
+static ALWAYS_INLINE void count_ready(struct queue *queue, const struct lane *lane,
+                                      const struct slot *slot) {
     queue->ready_count++;
-    queue->ready_bytes += entry->message->body_size;
-    if (unlikely(entry->lane > queue->top_lane))
-        queue->top_lane = entry->lane;
-    watch_expiry(queue, entry->expires_at_ms);
+    queue->ready_bytes += slot->body_size;
+    if (unlikely(lane > &queue->lanes[queue->top_lane]))
+        queue->top_lane = (uint8_t)(lane - queue->lanes);
 }
 
-/* Removes the entry that was peeked at. The lane's reference passes to the caller. */
-static ALWAYS_INLINE void pop(struct queue *queue, const struct entry *entry) {
-    struct lane *lane = &queue->lanes[entry->lane];
-    if (unlikely(queue->top_lane > 0) && entry->returns == 0 && !lane_is_empty(&queue->lanes[0]))
-        queue->high_streak = entry->lane > 0 ? queue->high_streak + 1 : 0;
-    lane_pop(lane);
+/* Takes out the lane's head, which is resident. */
+static ALWAYS_INLINE struct place take(struct queue *queue, struct lane *lane) {
+    struct place place = lane_head(lane);
+    if (unlikely(queue->top_lane > 0) && lane->returned_count == 0 && !lane_is_empty(queue->lanes))
+        queue->high_streak = lane > queue->lanes ? queue->high_streak + 1 : 0;
+    lane_take(lane);
     queue->ready_count--;
-    queue->ready_bytes -= entry->message->body_size;
+    queue->ready_bytes -= slot_at(place)->body_size;
     turn_spend(1);
-    if (!lane_is_empty(lane)) {
-        struct entry next;
-        lane_peek(lane, &next);
-        watch_expiry(queue, next.expires_at_ms);
-    }
+    if (!lane_is_empty(lane))
+        watch_expiry(queue, place_expiry_ms(lane_head(lane)));
+    return place;
 }
 
-static void drop(struct queue *queue, const struct entry *entry, enum death_reason reason) {
-    pop(queue, entry);
-    dead_letter(queue, entry->message, reason);
+static ALWAYS_INLINE struct entry hand_out(struct queue *queue, struct lane *lane) {
+    struct place place = take(queue, lane);
+    struct slot *slot = slot_at(place);
+    struct entry entry = {slot->message, place, slot->deliveries, 0};
+    if (unlikely(place.sequence < lane->redeliver_below) && entry.returns == 0)
+        entry.returns = 1;
+    slot->deliveries = entry.returns + (entry.returns < DELIVERIES_MAX);
+    if (slot->kept)
+        entry.batch = lane_log_hand_out(place, queue->options.type == QUEUE_QUORUM);
+    queue_hold(queue);
+    return entry;
 }
 
-static void drop_expired_heads(struct queue *queue) {
+static enum step drop_expired_heads(struct queue *queue) {
     int64_t due_ms = NEVER;
-    for (size_t lane = 0; lane <= queue->top_lane; lane++) {
-        while (!lane_is_empty(&queue->lanes[lane])) {
-            struct entry entry;
-            peek_lane(queue, (uint8_t)lane, &entry);
-            if (entry.expires_at_ms > clock_wall_ms) {
-                due_ms = entry.expires_at_ms < due_ms ? entry.expires_at_ms : due_ms;
+    for (struct lane *lane = queue->lanes; lane <= &queue->lanes[queue->top_lane]; lane++) {
+        while (!lane_is_empty(lane)) {
+            int64_t expires_at_ms = place_expiry_ms(lane_head(lane));
+            if (expires_at_ms > clock_wall_ms) {
+                due_ms = expires_at_ms < due_ms ? expires_at_ms : due_ms;
                 break;
             }
+            if (!head_is_resident(lane))
+                return STEP_AWAITS_PAGE;
             if (turn_share_is_spent())
-                return;
-            drop(queue, &entry, DEATH_EXPIRED);
+                return STEP_DONE;
+            dead_letter(queue, take(queue, lane), DEATH_EXPIRED);
         }
     }
     timer_stop(&queue->expiry_timer);
     queue->expiry_due_ms = NEVER;
     watch_expiry(queue, due_ms);
+    return STEP_DONE;
 }
 
 /* Length limits */
@@ -135,36 +154,46 @@ bool queue_is_full_for(const struct queue *queue, const struct message *message)
             queue->ready_bytes + message->body_size > options->max_bytes);
 }
 
-static void drop_head(struct queue *queue) {
-    struct entry entry;
-    peek(queue, &entry);
-    drop(queue, &entry, entry.expires_at_ms <= clock_wall_ms ? DEATH_EXPIRED : DEATH_MAXLEN);
+static enum step drop_head(struct queue *queue) {
+    struct lane *lane = next_lane(queue);
+    if (!head_is_resident(lane))
+        return STEP_AWAITS_PAGE;
+    bool expired = place_expiry_ms(lane_head(lane)) <= clock_wall_ms;
+    dead_letter(queue, take(queue, lane), expired ? DEATH_EXPIRED : DEATH_MAXLEN);
+    return STEP_DONE;
 }
 
-/* Does one step of dropping what must go before anything is delivered; false if nothing must. */
-static ALWAYS_INLINE bool drop_some(struct queue *queue) {
+/* One step of dropping what must go before anything is delivered. */
+static ALWAYS_INLINE enum step drop_some(struct queue *queue) {
     if (unlikely(queue->expiry_due_ms <= clock_wall_ms))
-        drop_expired_heads(queue);
-    else if (unlikely(queue->is_limited) && is_too_long(queue))
-        drop_head(queue);
-    else
-        return false;
-    return true;
+        return drop_expired_heads(queue);
+    if (unlikely(queue->is_limited) && is_too_long(queue))
+        return drop_head(queue);
+    return STEP_NOT_NEEDED;
+}
+
+/* Delivering */
+
+static ALWAYS_INLINE enum step deliver_one(struct queue *queue) {
+    struct consumer *consumer = queue->ready_count > 0 ? consumers_choose(queue) : NULL;
+    if (!consumer)
+        return STEP_NOT_NEEDED;
+    struct lane *lane = next_lane(queue);
+    if (!head_is_resident(lane))
+        return STEP_AWAITS_PAGE;
+    struct entry entry = hand_out(queue, lane);
+    consumer_deliver(consumer, &entry);
+    return STEP_DONE;
 }
 
 void queue_dispatch(struct queue *queue) {
     list_remove(&queue->work_link);
-    for (size_t step = 0; step < DISPATCH_SLICE && !turn_share_is_spent(); step++) {
-        if (drop_some(queue))
-            continue;
-        if (queue->ready_count == 0 || queue->ready_consumers == 0)
+    for (size_t count = 0; count < DISPATCH_SLICE && !turn_share_is_spent(); count++) {
+        enum step step = drop_some(queue);
+        if (step == STEP_NOT_NEEDED)
+            step = deliver_one(queue);
+        if (step != STEP_DONE)
             return;
-        struct entry entry;
-        peek(queue, &entry);
-        if (consumers_offer(queue, &entry)) {
-            pop(queue, &entry);
-            message_release(entry.message);
-        }
     }
     work_continue_later(queue);
 }
@@ -176,28 +205,49 @@ static bool refuses(struct queue *queue, struct message *message) {
     if (!queue_is_full_for(queue, message))
         return false;
     if (queue->options.overflow == OVERFLOW_REJECT_PUBLISH_DLX)
-        dead_letter(queue, message_hold(message), DEATH_MAXLEN);
+        dead_letter_refused(queue, message);
     return true;
+}
+
+static void append(struct queue *queue, struct message *message, struct consumer *waiting) {
+    struct lane *lane = lane_for(queue, message);
+    struct slot slot = {
+        message, expiry_of(queue, message), message->body_size, .state = SLOT_READY,
+        .kept = definition_is_durable(&queue->definition) &&
+                (message->flags & MESSAGE_PERSISTENT || queue->options.type == QUEUE_QUORUM)};
+    lane_append(lane, lane->end, slot);
+    count_ready(queue, lane, &slot);
+    if (waiting) {
+        struct entry entry = hand_out(queue, lane);
+        entry.batch = 0; /* if its lease is lost, so is the message, which is in the same batch */
+        consumer_deliver(waiting, &entry);
+        return;
+    }
+    watch_expiry(queue, slot.expires_at_ms);
+    if (unlikely(queue->is_limited) && is_too_long(queue) && drop_head(queue) == STEP_DONE &&
+        is_too_long(queue))
+        work_schedule(queue);
 }
 
 bool queue_enqueue(struct queue *queue, struct message *message) {
     if (unlikely(queue->is_limited) && refuses(queue, message))
         return false;
-    uint8_t index = lane_for(queue, message);
-    struct lane *lane = &queue->lanes[index];
-    struct entry entry = {message, lane->end, expiry_of(queue, message), 0, index};
-    if (queue->ready_count == 0 && consumers_offer(queue, &entry)) {
-        lane_pass(lane);
-        return true;
-    }
-    lane_append(lane, message_hold(message), entry.expires_at_ms);
-    count_ready(queue, &entry);
-    if (unlikely(queue->is_limited) && is_too_long(queue)) {
-        drop_head(queue);
-        if (is_too_long(queue))
-            work_schedule(queue);
-    }
+    struct consumer *waiting = queue->ready_count == 0 ? consumers_choose(queue) : NULL;
+    if (waiting && waiting->no_ack)
+        consumer_deliver(waiting, &(struct entry){.message = message});
+    else
+        append(queue, message, waiting);
     return true;
+}
+
+static enum get_result await_page(const struct queue *queue, struct error *error) {
+    for (const struct lane *lane = queue->lanes; lane <= &queue->lanes[queue->top_lane]; lane++) {
+        if (!lane_is_empty(lane) && lane_head(lane).page->state == PAGE_FAILED) {
+            *error = cache.failure;
+            return GET_FAILED;
+        }
+    }
+    return GET_LATER;
 }
 
 enum get_result queue_get(struct queue *queue, struct entry *entry, struct error *error) {
@@ -209,37 +259,40 @@ enum get_result queue_get(struct queue *queue, struct entry *entry, struct error
         return GET_FAILED;
     }
     queue_note_use(queue);
-    while (drop_some(queue)) {
+    for (enum step step; (step = drop_some(queue)) != STEP_NOT_NEEDED;) {
+        if (step == STEP_AWAITS_PAGE)
+            return await_page(queue, error);
         if (turn_share_is_spent())
             return GET_LATER;
     }
     if (queue->ready_count == 0)
         return GET_EMPTY;
-    peek(queue, entry);
-    pop(queue, entry);
-    queue_hold(queue);
+    struct lane *lane = next_lane(queue);
+    if (!head_is_resident(lane))
+        return await_page(queue, error);
+    *entry = hand_out(queue, lane);
     return GET_MESSAGE;
 }
 
-static void requeue(struct queue *queue, struct entry entry) {
-    if (entry.returns < UINT32_MAX)
-        entry.returns++;
-    if (entry.returns > queue->options.delivery_limit) {
-        dead_letter(queue, entry.message, DEATH_DELIVERY_LIMIT);
+static void requeue(struct queue *queue, struct place place) {
+    const struct slot *slot = slot_at(place);
+    if (slot->deliveries > queue->options.delivery_limit) {
+        dead_letter(queue, place, DEATH_DELIVERY_LIMIT);
         return;
     }
-    lane_return(&queue->lanes[entry.lane], &entry);
-    count_ready(queue, &entry);
+    lane_return(place);
+    count_ready(queue, place.page->lane, slot);
+    watch_expiry(queue, slot->expires_at_ms);
     work_schedule(queue);
 }
 
-void queue_settle(struct queue *queue, const struct entry *entry, enum verdict verdict) {
+void queue_settle(struct queue *queue, struct place place, enum verdict verdict) {
     if (likely(verdict == VERDICT_ACK) || queue->deleted)
-        message_release(entry->message);
+        lane_settle(place);
     else if (verdict == VERDICT_REQUEUE)
-        requeue(queue, *entry);
+        requeue(queue, place);
     else
-        dead_letter(queue, entry->message, DEATH_REJECTED);
+        dead_letter(queue, place, DEATH_REJECTED);
     queue_release(queue);
 }
 
@@ -267,15 +320,27 @@ void queue_flow_init(struct queue *queue) {
     const struct queue_options *options = &queue->options;
     queue->is_limited = options->max_length != UNLIMITED || options->max_bytes != UNLIMITED;
     queue->lane_count = options->type == QUEUE_QUORUM ? 2 : (uint16_t)(options->max_priority + 1);
-    queue->lanes = memory_alloc_zeroed(queue->lane_count * sizeof(struct lane));
+    queue->lanes = memory_alloc(queue->lane_count * sizeof(struct lane));
+    for (size_t i = 0; i < queue->lane_count; i++)
+        lane_init(&queue->lanes[i], queue, (uint64_t)queue->definition.id << LANE_BITS | i);
     queue->expiry_due_ms = NEVER;
     timer_init(&queue->expiry_timer, on_expiry);
     list_init(&queue->work_link);
 }
 
+void queue_finish_recovery(struct queue *queue) {
+    for (size_t i = 0; i < queue->lane_count; i++) {
+        queue->ready_count += lane_finish_recovery(&queue->lanes[i]);
+        queue->ready_bytes += (int64_t)queue->lanes[i].log.kept_bytes;
+    }
+    queue->top_lane = (uint8_t)(queue->lane_count - 1);
+    queue_note_use(queue);
+    on_expiry(&queue->expiry_timer);
+}
+
 void queue_clear(struct queue *queue) {
-    for (size_t lane = 0; lane <= queue->top_lane; lane++)
-        lane_clear(&queue->lanes[lane]);
+    for (size_t i = 0; i < queue->lane_count; i++)
+        lane_clear(&queue->lanes[i]);
     queue->ready_count = 0;
     queue->ready_bytes = 0;
     queue->expiry_due_ms = NEVER;

@@ -11,8 +11,16 @@ enum verdict { VERDICT_ACK, VERDICT_REQUEUE, VERDICT_REJECT };
 enum get_result {
     GET_MESSAGE,
     GET_EMPTY,
-    GET_LATER, /* the turn's share ran out first: ask again */
+    GET_LATER, /* the turn's share ran out first, or a page has to be loaded: ask again */
     GET_FAILED,
+};
+
+/* A message as it is handed out. */
+struct entry {
+    struct message *message; /* lent until the next call into the broker */
+    struct place place;      /* none for one that goes straight to a no-ack consumer */
+    uint32_t returns;        /* how often it was delivered before */
+    uint64_t batch;          /* of the journal, that must be durable before it leaves the process */
 };
 
 /* Whether the queue would refuse the message. */
@@ -20,11 +28,11 @@ bool queue_is_full_for(const struct queue *queue, const struct message *message)
 /* False if it does. The caller keeps its own reference. */
 bool queue_enqueue(struct queue *queue, struct message *message);
 
-/* Takes the first ready message, as an unsettled entry. */
+/* Hands out the first ready message. */
 enum get_result queue_get(struct queue *queue, struct entry *entry, struct error *error);
 
-/* An unsettled entry holds a reference to its message and one to its queue. This ends both. */
-void queue_settle(struct queue *queue, const struct entry *entry, enum verdict verdict);
+/* A message that was handed out holds its queue until it is settled, which it has to be. */
+void queue_settle(struct queue *queue, struct place place, enum verdict verdict);
 
 /* The properties to deliver an entry with, which may have to be encoded into `storage`. */
 struct bytes queue_delivery_properties(const struct queue *queue, const struct entry *entry,
@@ -33,7 +41,9 @@ struct bytes queue_delivery_properties(const struct queue *queue, const struct e
 /* Drops what is expired or too much, and serves consumers, for one slice of the turn. */
 void queue_dispatch(struct queue *queue);
 
-/* For queue.c. */
+/* For broker/ itself. */
 void queue_flow_init(struct queue *queue);
+/* Counts what recovery has put into the lanes, and has it looked at. */
+void queue_finish_recovery(struct queue *queue);
 /* Drops all ready messages, without dead-lettering them. */
 void queue_clear(struct queue *queue);

@@ -55,7 +55,7 @@ static ALWAYS_INLINE bool route_through(const struct exchange *exchange, struct 
     if (unlikely(current.message->flags & MESSAGE_HAS_COPIES) && exchange->type->routes_copies &&
         !route_copies(exchange, error))
         return false;
-    if (unlikely(current.matches == 0 && exchange->has_alternate)) {
+    if (unlikely(current.matches == 0 && exchange->alternate.size > 0)) {
         struct exchange *alternate =
             exchange_find(exchange->destination.vhost, exchange->alternate);
         if (alternate)

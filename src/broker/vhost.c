@@ -21,8 +21,10 @@ static const struct {
 
 static void create_standard(struct vhost *vhost, const struct exchange_type *type, const char *name,
                             bool internal) {
-    struct exchange_declaration declaration = {
-        .name = bytes_of(name), .durable = true, .internal = internal};
+    struct exchange_declaration declaration = {.name = bytes_of(name),
+                                               .type = bytes_of(type->name),
+                                               .durable = true,
+                                               .internal = internal};
     struct error error;
     struct exchange *created = exchange_create(vhost, type, &declaration, OCCASION_REPLAY, &error);
     assert(created);

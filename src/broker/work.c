@@ -3,13 +3,14 @@
 #include "base/turn.h"
 #include "broker/dead_letter.h"
 #include "broker/queue_flow.h"
+#include "broker/storage.h"
 
 /* Of struct queue. Keeping them apart lets a lone message overtake other queues' backlogs. */
 static struct list fresh = LIST_EMPTY_AT(fresh);
 static struct list continued = LIST_EMPTY_AT(continued);
 
 void work_schedule(struct queue *queue) {
-    if (!list_is_linked(&queue->work_link))
+    if (!list_is_linked(&queue->work_link) && !queue->deleted)
         list_append(&fresh, &queue->work_link);
 }
 
@@ -39,18 +40,28 @@ void work_run(void) {
     turn_begin_share();
     dead_letters_route();
     turn_begin_share();
-    lanes_sweep();
+    pages_sweep();
+    storage_run();
 }
 
 bool work_is_waiting(void) {
     return !list_is_empty(&fresh) || !list_is_empty(&continued) || dead_letters_are_waiting() ||
-           lanes_need_sweeping();
+           pages_need_sweeping() || storage_is_waiting();
+}
+
+void work_settle(void) {
+    storage_drain();
+    while (dead_letters_are_waiting()) {
+        turn_begin_share();
+        dead_letters_route();
+        storage_drain();
+    }
 }
 
 void work_finish(void) {
     dead_letters_drop_orphans();
-    while (lanes_need_sweeping()) {
+    while (pages_need_sweeping()) {
         turn_begin_share();
-        lanes_sweep();
+        pages_sweep();
     }
 }

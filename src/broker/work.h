@@ -15,5 +15,7 @@ void work_catch_up(void);
 /* Does a share of every kind of work, once in each turn. */
 void work_run(void);
 bool work_is_waiting(void);
+/* Before storage_close: routes the dead letters that can go, so that none comes back alive. */
+void work_settle(void);
 /* Does all that is left, once every queue that had work is deleted. */
 void work_finish(void);

@@ -1,7 +1,10 @@
 /* The broker's command line. */
+#include <signal.h>
+
 #include "base/clock.h"
 #include "base/log.h"
 #include "cli/arguments.h"
+#include "cli/repair.h"
 #include "cli/serve.h"
 #include "config/config.h"
 
@@ -9,6 +12,8 @@ static const char help[] =
     "Usage: moonhare serve [OPTION]...   run the broker in the foreground\n"
     "       moonhare check [OPTION]...   load the configuration and its scripts, report every\n"
     "                                    error, and change nothing\n"
+    "       moonhare repair [OPTION]...  read all of a stopped broker's data, save what is\n"
+    "                                    readable, set the rest aside, and say what was lost\n"
     "\n"
     "Options, which win over the file:\n"
     "  --config FILE      the YAML configuration; none is needed\n"
@@ -66,20 +71,26 @@ int main(int count, char **arguments) {
     static struct flags flags;
     read_flags(count, arguments, &flags);
     if (optind == count)
-        exit_with_usage_error("a command is needed: serve or check");
+        exit_with_usage_error("a command is needed: serve, check or repair");
     const char *command = arguments[optind];
-    bool serving = strcmp(command, "serve") == 0;
+    int (*run)(const struct flags *) = strcmp(command, "serve") == 0    ? serve
+                                       : strcmp(command, "check") == 0  ? check
+                                       : strcmp(command, "repair") == 0 ? repair
+                                                                        : NULL;
     if (strcmp(command, "test") == 0)
         exit_with_usage_error("the command 'test' is not supported by this version");
-    if (!serving && strcmp(command, "check") != 0)
+    if (!run)
         exit_with_usage_error("unknown command '%s'", command);
     if (optind + 1 < count)
         exit_with_usage_error("unexpected argument '%s'; a file goes after --config",
                               arguments[optind + 1]);
 
+    /* Both are reported as errors of the call that causes them. */
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
     memory_init();
     if (!ev_default_loop(0))
         log_fatal("cannot start the event loop");
     clock_init();
-    return serving ? serve(&flags) : check(&flags);
+    return run(&flags);
 }

@@ -9,10 +9,13 @@
 
 #include "base/log.h"
 #include "base/version.h"
+#include "broker/storage.h"
+#include "broker/work.h"
 #include "config/data_dir.h"
 #include "config/reload.h"
 #include "http/http.h"
 #include "server/server.h"
+#include "store/worker.h"
 
 /* What the process holds of the machine. */
 struct claims {
@@ -47,7 +50,6 @@ static void on_signal(UNUSED struct ev_loop *loop, ev_signal *watcher, UNUSED in
 static void watch_signals(void) {
     static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
     static ev_signal watchers[COUNT_OF(numbers)];
-    (void)signal(SIGPIPE, SIG_IGN);
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         ev_signal_init(&watchers[i], on_signal, numbers[i]);
         ev_signal_start(EV_DEFAULT, &watchers[i]);
@@ -62,17 +64,16 @@ static bool claim(struct claims *claims, const struct settings *settings, struct
         return error_set(error, 0, "AMQP: %s", error->text);
     if (!addresses_listen(&settings->http, &claims->http, error))
         return error_set(error, 0, "HTTP: %s", error->text);
-    claims->control_socket = control_socket_listen(claims->folder, settings->data_dir, error);
-    return claims->control_socket >= 0;
+    return true;
 }
 
 static void release(struct claims *claims) {
     sockets_close(&claims->amqp);
     sockets_close(&claims->http);
-    if (claims->folder >= 0) {
+    if (claims->control_socket >= 0)
         control_socket_remove(claims->folder);
+    if (claims->folder >= 0)
         close(claims->folder);
-    }
 }
 
 static void hand_over(struct sockets *sockets, const char *protocol, void (*add_listener)(int)) {
@@ -88,8 +89,8 @@ static void hand_over(struct sockets *sockets, const char *protocol, void (*add_
     sockets->count = 0;
 }
 
-static void run(struct claims *claims, const struct settings *settings) {
-    broker_init(&settings->limits);
+static void run_loop(struct claims *claims, const struct settings *settings) {
+    workers_start();
     server_init();
     http_start(claims->control_socket);
     hand_over(&claims->amqp, "AMQP", server_add_listener);
@@ -98,19 +99,34 @@ static void run(struct claims *claims, const struct settings *settings) {
              settings->data_dir);
     ev_run(EV_DEFAULT, 0);
     server_deinit();
+    workers_stop();
+    work_settle();
+}
+
+/* Clients that connect during the recovery wait in the listeners' backlogs. */
+static bool run(struct claims *claims, const struct settings *settings, struct error *error) {
+    broker_init(&settings->limits);
+    bool succeeded = storage_open(disk_in_folder(claims->folder), settings->data_dir, error);
+    if (succeeded) {
+        claims->control_socket = control_socket_listen(claims->folder, settings->data_dir, error);
+        if (claims->control_socket >= 0)
+            run_loop(claims, settings);
+        succeeded = storage_close(error) && claims->control_socket >= 0;
+    }
     broker_deinit();
+    return succeeded;
 }
 
 int serve(const struct flags *flags) {
-    struct claims claims = {.folder = -1};
+    struct claims claims = {.folder = -1, .control_socket = -1};
     struct error error;
     watch_signals();
-    bool started = reload_init(flags, &error) && claim(&claims, reload_first_settings(), &error);
-    if (started)
-        run(&claims, reload_first_settings());
-    else
+    bool succeeded = reload_init(flags, &error) &&
+                     claim(&claims, reload_first_settings(), &error) &&
+                     run(&claims, reload_first_settings(), &error);
+    if (!succeeded)
         log_error("%s", error.text);
     release(&claims);
     reload_deinit();
-    return started ? EXIT_SUCCESS : EXIT_FAILURE;
+    return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -61,7 +61,7 @@ bool reload(struct vector *restart_keys, struct error *error) {
         return false;
     }
     broker.limits = in_use->settings.limits;
-    broker_update_alarm();
+    broker_update_alarms();
     settings_list_restart_keys(&first_settings, &in_use->settings, restart_keys);
     log_success(restart_keys);
     return true;

@@ -4,7 +4,7 @@
 #include <sys/utsname.h>
 
 #include "base/version.h"
-#include "broker/broker.h"
+#include "broker/cache.h"
 #include "broker/queue.h"
 #include "config/reload.h"
 #include "server/server.h"
@@ -46,11 +46,14 @@ struct response api_get_overview(UNUSED const struct request *request) {
 }
 
 struct response api_check_alarms(UNUSED const struct request *request) {
-    if (!broker_update_alarm())
+    if (!broker_update_alarms() && cache.damaged_pages == 0)
         return (struct response){.status = MHD_HTTP_OK, .body = json_pack("{ss}", "status", "ok")};
-    json_t *failure = json_pack("{ss ss s[{so ss}]}", "status", "failed", "reason",
-                                "the memory alarm is in effect", "alarms", "node", node_name(),
-                                "resource", "memory");
+    const char *resource = broker.memory_alarm ? "memory" : "disk";
+    const char *reason = broker.memory_alarm ? "the memory alarm is in effect"
+                         : broker.disk_alarm ? "the disk alarm is in effect"
+                                             : "stored messages cannot be read; see the log";
+    json_t *failure = json_pack("{ss ss s[{so ss}]}", "status", "failed", "reason", reason,
+                                "alarms", "node", node_name(), "resource", resource);
     return (struct response){.status = MHD_HTTP_SERVICE_UNAVAILABLE, .body = failure};
 }
 

@@ -6,12 +6,16 @@
 
 #include "amqp/reply.h"
 #include "base/log.h"
-#include "broker/broker.h"
+#include "broker/cache.h"
+#include "broker/storage.h"
 #include "server/input.h"
 
 enum { UNREAD_REPLIES_MAX = 4 << 20, HOARD_CHECK_MS = 1000, HOARD_PATIENCE_MS = 5000 };
 
 static struct list awaiting_turn = LIST_EMPTY_AT(awaiting_turn);
+static struct list awaiting_writes = LIST_EMPTY_AT(awaiting_writes);
+static struct list awaiting_loads = LIST_EMPTY_AT(awaiting_loads);
+static uint64_t loads_seen;
 static struct list blocked = LIST_EMPTY_AT(blocked);
 /* libev cannot watch for a hang-up without watching for input, so an epoll set of our own does. */
 static ev_io hang_ups;
@@ -67,14 +71,20 @@ void backpressure_forget(struct connection *connection) {
     connection->pause = PAUSE_NONE;
 }
 
+void backpressure_lift(struct connection *connection) {
+    backpressure_forget(connection);
+    ev_io_start(EV_DEFAULT, &connection->reader);
+}
+
 static void block(struct connection *connection) {
     list_append(&blocked, &connection->paused_link);
     epoll_ctl(hang_ups.fd, EPOLL_CTL_ADD, connection->reader.fd,
               &(struct epoll_event){.events = EPOLLRDHUP, .data.ptr = connection});
     if (connection->wants_blocked_notify)
-        connection_send(
-            connection, 0,
-            &(struct method){.id = CONNECTION_BLOCKED, .texts = {BYTES("low on memory")}});
+        connection_send(connection, 0,
+                        &(struct method){.id = CONNECTION_BLOCKED,
+                                         .texts = {broker.disk_alarm ? BYTES("low on disk")
+                                                                     : BYTES("low on memory")}});
 }
 
 void backpressure_pause(struct connection *connection, enum pause pause) {
@@ -83,20 +93,33 @@ void backpressure_pause(struct connection *connection, enum pause pause) {
     ev_io_stop(EV_DEFAULT, &connection->reader);
     if (pause == PAUSE_TURN)
         list_append(&awaiting_turn, &connection->paused_link);
+    else if (pause == PAUSE_WRITING)
+        list_append(&awaiting_writes, &connection->paused_link);
+    else if (pause == PAUSE_LOADING)
+        list_append(&awaiting_loads, &connection->paused_link);
     else if (pause == PAUSE_ALARM)
         block(connection);
 }
 
 static bool has_too_many_replies(const struct connection *connection) {
-    size_t pending = output_pending(&connection->output);
-    return unlikely(pending > UNREAD_REPLIES_MAX) &&
-           connection->output.total_sent + pending > connection->replies_begin + UNREAD_REPLIES_MAX;
+    return unlikely(output_pending(&connection->output) > UNREAD_REPLIES_MAX) &&
+           output_end(&connection->output) > connection->replies_begin + UNREAD_REPLIES_MAX;
 }
 
 bool backpressure_check_replies(struct connection *connection) {
     if (!has_too_many_replies(connection))
         return false;
     backpressure_pause(connection, PAUSE_REPLIES);
+    return true;
+}
+
+bool backpressure_check_publish(struct connection *connection) {
+    if (broker_blocks_publishers())
+        backpressure_pause(connection, PAUSE_ALARM);
+    else if (unlikely(storage_stalls(connection->journalled)))
+        backpressure_pause(connection, PAUSE_WRITING);
+    else
+        return backpressure_check_replies(connection);
     return true;
 }
 
@@ -121,21 +144,32 @@ void backpressure_resume(void) {
     list_append_all(&due, &awaiting_turn);
     while (!list_is_empty(&due)) {
         struct connection *connection = LIST_FIRST_OF(&due, struct connection, paused_link);
-        backpressure_forget(connection);
-        ev_io_start(EV_DEFAULT, &connection->reader);
+        backpressure_lift(connection);
         input_resume(connection);
     }
 }
 
 void backpressure_review(void) {
-    if (likely(!broker_blocks_publishers())) {
+    bool alarm = broker_blocks_publishers();
+    /* In an alarm they go on as well, to be told that they are blocked. */
+    list_for_each (link, &awaiting_writes) {
+        struct connection *connection = CONTAINER_OF(link, struct connection, paused_link);
+        if (alarm || !storage_stalls(connection->journalled))
+            backpressure_pause(connection, PAUSE_TURN);
+    }
+    while (loads_seen != cache.loads && !list_is_empty(&awaiting_loads))
+        backpressure_pause(LIST_FIRST_OF(&awaiting_loads, struct connection, paused_link),
+                           PAUSE_TURN);
+    loads_seen = cache.loads;
+    if (likely(!alarm)) {
         list_for_each (link, &blocked) {
             struct connection *connection = CONTAINER_OF(link, struct connection, paused_link);
             if (connection->wants_blocked_notify)
                 connection_send(connection, 0, &(struct method){.id = CONNECTION_UNBLOCKED});
             backpressure_pause(connection, PAUSE_TURN);
         }
-    } else if (held_bytes > broker.limits.memory_bytes / 2 && !timer_is_running(&hoard_timer)) {
+    } else if (broker.memory_alarm && held_bytes > broker.limits.memory_bytes / 2 &&
+               !timer_is_running(&hoard_timer)) {
         timer_start(&hoard_timer, HOARD_CHECK_MS);
     }
 }

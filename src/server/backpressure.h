@@ -1,7 +1,7 @@
 /* When a connection is not read, and what lets it be read again.
  *
  * A paused connection keeps its unhandled input, and is resumed from the end of a turn. One that is
- * blocked by the memory alarm is still watched for a hang-up. */
+ * blocked by an alarm is still watched for a hang-up. */
 #pragma once
 
 #include "server/connection.h"
@@ -11,13 +11,17 @@ void backpressure_deinit(void);
 
 /* Replaces any earlier pause. PAUSE_TURN goes on in the next turn. */
 void backpressure_pause(struct connection *connection, enum pause pause);
-/* Ends any pause without resuming. */
+/* Ends the pause, for a caller that goes on to input_resume. */
+void backpressure_lift(struct connection *connection);
+/* Ends any pause, and leaves the socket unread. */
 void backpressure_forget(struct connection *connection);
 
 /* Pauses the connection if too many answers wait for it to read them, and says so. Deliveries do
  * not count: they stop by themselves, and a client that writes before it reads must not deadlock.
  */
 bool backpressure_check_replies(struct connection *connection);
+/* The same before a publish, which has more reasons to wait. */
+bool backpressure_check_publish(struct connection *connection);
 /* Some of its output has left. */
 void backpressure_note_sent(struct connection *connection);
 
@@ -27,7 +31,7 @@ void backpressure_release(struct connection *connection, size_t bytes);
 
 /* Gives each connection that waits for its turn another share. */
 void backpressure_resume(void);
-/* Unblocks publishers if the alarm has cleared. */
+/* Lets those go on whose reason to wait has passed. */
 void backpressure_review(void);
 /* Whether any connection awaits its turn. */
 bool backpressure_has_waiting(void);

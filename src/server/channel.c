@@ -4,12 +4,15 @@
 #include "base/memory.h"
 #include "base/turn.h"
 #include "broker/work.h"
+#include "server/confirms.h"
+#include "server/gate.h"
 #include "server/publisher.h"
 #include "server/server.h"
 #include "server/settlement.h"
 #include "server/subscription.h"
 #include "server/topology.h"
 #include "server/transaction.h"
+#include "store/journal.h"
 
 enum { METHOD_UNITS = 4 };
 
@@ -82,17 +85,21 @@ static enum outcome run_handler(struct channel *channel, const struct method *me
     call.error = error;
     if (method->id != BASIC_NACK && method->id != BASIC_REJECT) {
         work_catch_up();
-        publisher_send_confirms(channel);
+        confirms_send(channel);
     }
+    journal_begin_request();
     if (!handlers[at].handle(&call))
         return OUTCOME_FAILED;
     if (call.later)
         return OUTCOME_LATER;
+    if (call.answer.id != METHOD_NONE)
+        gate_close(channel->connection, journal_end_request(), GATE_FOR_ANSWER);
     call_answer_now(&call);
     return OUTCOME_DONE;
 }
 
 static void release(struct channel *channel) {
+    confirms_release(channel);
     publisher_release(channel);
     transaction_release(channel);
     subscriptions_release(channel);
@@ -105,6 +112,7 @@ static void release(struct channel *channel) {
 void channel_destroy(struct channel *channel) {
     release(channel);
     channel->connection->channels.items[channel->number] = NULL;
+    channel->connection->channel_count--;
     server_totals.channels--;
     memory_free(channel, sizeof *channel);
 }
@@ -144,11 +152,12 @@ static void channel_create(struct connection *connection, uint16_t number) {
     channel->number = number;
     channel->connection = connection;
     list_init(&channel->over_prefetch);
-    list_init(&channel->publisher.confirming_link);
+    confirms_init(channel);
     settlement_init(channel);
     while (connection->channels.count <= number)
         vector_push(&connection->channels, NULL);
     connection->channels.items[number] = channel;
+    connection->channel_count++;
     server_totals.channels++;
     channel_send(channel, &(struct method){.id = CHANNEL_OPEN_OK});
 }
@@ -158,12 +167,13 @@ enum outcome channel_handle_unopened(struct connection *connection, uint16_t num
     turn_spend(METHOD_UNITS);
     if (connection->state != RUNNING)
         return outcome_of(error_set(error, REPLY_CHANNEL_ERROR, "the connection is not open"));
-    if (number > connection->channel_max)
-        return outcome_of(error_set(error, REPLY_NOT_ALLOWED,
-                                    "channel %u is above the negotiated channel_max of %u", number,
-                                    connection->channel_max));
     if (method->id != CHANNEL_OPEN)
         return outcome_of(error_set(error, REPLY_CHANNEL_ERROR, "expected 'channel.open'"));
+    if (connection->channel_count == connection->channel_max)
+        return outcome_of(
+            error_set(error, REPLY_NOT_ALLOWED,
+                      "number of channels opened has reached the negotiated channel_max (%u)",
+                      connection->channel_max));
     channel_create(connection, number);
     return OUTCOME_DONE;
 }

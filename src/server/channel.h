@@ -20,14 +20,26 @@ struct publisher {
     size_t body_size;
     size_t body_arrived;
     bool mandatory;
-    bool confirms;
-    uint64_t published; /* since confirm.select */
-    uint64_t confirmed;
-    struct list confirming_link;
     struct exchange *exchange; /* the last one, valid while broker.generation is `generation` */
     uint64_t generation;
     size_t route_size;
     uint8_t route[2 * (1 + SHORT_STRING_MAX)];
+};
+
+/* Messages that one cumulative ack will confirm, once `batch` is durable. */
+struct confirm_run {
+    uint64_t last_tag;
+    uint64_t count;
+    uint64_t batch;
+};
+
+struct confirms {
+    bool selected;
+    uint64_t last_tag;
+    struct confirm_run owed;
+    struct confirm_run pending[2]; /* in order; those with a count of 0 are none */
+    struct list owing_link;        /* in connection->confirming */
+    struct list pending_link;
 };
 
 struct channel {
@@ -49,6 +61,7 @@ struct channel {
     struct list over_prefetch; /* subscriptions that wait for the shared window */
 
     struct bytes last_queue; /* what an empty queue name stands for */
+    struct confirms confirms;
     struct publisher publisher;
 };
 

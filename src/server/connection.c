@@ -10,8 +10,9 @@
 #include "broker/broker.h"
 #include "server/backpressure.h"
 #include "server/channel.h"
+#include "server/confirms.h"
+#include "server/gate.h"
 #include "server/input.h"
-#include "server/publisher.h"
 #include "server/server.h"
 #include "server/subscription.h"
 
@@ -52,11 +53,13 @@ static void send_output(struct connection *connection) {
     int socket = connection->writer.fd;
     if (ev_is_active(&connection->writer) || output_pending(&connection->output) == 0)
         return;
-    if (connection->write_failed || !output_send(&connection->output, socket)) {
+    uint64_t end = gate_position(connection);
+    if (connection->write_failed || !output_send(&connection->output, socket, end)) {
         connection->write_failed = true;
         output_clear(&connection->output);
+        gate_forget(connection);
         shutdown(socket, SHUT_RDWR);
-    } else if (output_pending(&connection->output) > 0) {
+    } else if (connection->output.total_sent < end) {
         ev_io_start(EV_DEFAULT, &connection->writer);
     }
 }
@@ -72,11 +75,10 @@ bool connection_has_room(struct connection *connection) {
 
 static void flush(struct connection *connection) {
     while (!list_is_empty(&connection->confirming))
-        publisher_send_confirms(
-            LIST_FIRST_OF(&connection->confirming, struct channel, publisher.confirming_link));
+        confirms_send(LIST_FIRST_OF(&connection->confirming, struct channel, confirms.owing_link));
     list_remove(&connection->flush_link);
     send_output(connection);
-    if (unlikely(connection->state == LINGERING) && output_pending(&connection->output) == 0)
+    if (unlikely(connection->hangs_up) && output_pending(&connection->output) == 0)
         shutdown(connection->writer.fd, SHUT_WR);
     if (unlikely(connection->pause == PAUSE_REPLIES))
         backpressure_note_sent(connection);
@@ -108,6 +110,15 @@ static bool sent_since_last_tick(struct connection *connection) {
     return before != connection->output.total_sent;
 }
 
+/* For a moment between two frames. It bypasses the output, which may be waiting for the disk. */
+static void send_heartbeat(const struct connection *connection) {
+    uint8_t frame[FRAME_OVERHEAD];
+    store_8(frame_store_start(frame, FRAME_HEARTBEAT, 0, 0), FRAME_END);
+    ssize_t sent = send(connection->writer.fd, frame, sizeof frame, MSG_NOSIGNAL);
+    if (sent > 0 && (size_t)sent < sizeof frame)
+        shutdown(connection->writer.fd, SHUT_RDWR);
+}
+
 static void on_heartbeat_tick(struct connection *connection) {
     bool sent = sent_since_last_tick(connection);
     /* A client cannot be heard while we do not listen. One that we wait for shows life by reading.
@@ -120,12 +131,8 @@ static void on_heartbeat_tick(struct connection *connection) {
         connection_destroy(connection, "missed heartbeats from the client");
         return;
     }
-    if (!sent && output_pending(&connection->output) == 0) {
-        struct buffer *out = connection_output(connection);
-        uint8_t *to = frame_store_start(buffer_reserve(out, FRAME_OVERHEAD), FRAME_HEARTBEAT, 0, 0);
-        buffer_commit(out, store_8(to, FRAME_END));
-        connection->sent_at_last_tick += FRAME_OVERHEAD;
-    }
+    if (!sent && connection->output.total_sent == gate_position(connection))
+        send_heartbeat(connection);
     timer_start(&connection->timer, connection->heartbeat_ms / 2);
 }
 
@@ -155,6 +162,7 @@ void connection_create(int socket, const struct sockaddr *peer) {
     list_init(&connection->confirming);
     list_init(&connection->congested);
     list_init(&connection->paused_link);
+    list_init(&connection->gated_link);
     list_append(&connections, &connection->link);
     server_totals.connections++;
     ev_io_init(&connection->writer, on_writable, socket, EV_WRITE);
@@ -207,6 +215,7 @@ void connection_fail(struct connection *connection, const struct error *error, u
     storage[reply_text(error, storage).size] = '\0';
     leave(connection, LOG_LEVEL_WARNING, storage);
     if (connection->state == AWAITING_HEADER) {
+        connection->hangs_up = true;
         begin_closing(connection, LINGERING);
         return;
     }
@@ -214,8 +223,9 @@ void connection_fail(struct connection *connection, const struct error *error, u
     begin_closing(connection, AWAITING_CLOSE_OK);
 }
 
-void connection_finish(struct connection *connection, const char *reason) {
+void connection_finish(struct connection *connection, const char *reason, bool hang_up) {
     leave(connection, LOG_LEVEL_INFO, reason);
+    connection->hangs_up = hang_up;
     begin_closing(connection, LINGERING);
 }
 
@@ -224,6 +234,7 @@ void connection_destroy(struct connection *connection, const char *reason) {
           reason);
     send_output(connection); /* a client that has only stopped sending may still be reading */
     backpressure_forget(connection);
+    gate_forget(connection);
     ev_io_stop(EV_DEFAULT, &connection->reader);
     ev_io_stop(EV_DEFAULT, &connection->writer);
     timer_stop(&connection->timer);

@@ -26,7 +26,9 @@ enum connection_state {
 enum pause {
     PAUSE_NONE,
     PAUSE_TURN,    /* its share of this turn is spent */
-    PAUSE_ALARM,   /* it publishes, and memory is short */
+    PAUSE_ALARM,   /* it publishes, and memory or disk is short */
+    PAUSE_WRITING, /* it publishes faster than the disk writes */
+    PAUSE_LOADING, /* it asks for a message that has to come from the disk */
     PAUSE_REPLIES, /* it asks faster than it reads the answers */
 };
 
@@ -46,22 +48,34 @@ struct streamed_frame {
     struct channel *channel; /* whose message it belongs to; NULL to skip it */
 };
 
+/* Output from `position` on waits until `batch` is durable. See gate.h. */
+struct gate {
+    uint64_t position;
+    uint64_t batch;
+    bool for_answer;
+};
+
 struct connection {
     enum connection_state state;
     enum pause pause;
     uint32_t frame_max;
-    uint16_t channel_max;
+    uint16_t channel_max; /* as in RabbitMQ, a limit on their count and not on their numbers */
+    uint16_t channel_count;
     struct vector channels; /* by number, with NULL for those not open */
     struct client client;
 
     struct buffer input;
     size_t input_handled;
+    bool journalled; /* its last message went into the journal */
     struct streamed_frame streamed;
     size_t held_bytes;  /* in messages that are half sent or uncommitted */
     int64_t held_at_ms; /* when that last grew */
 
     struct output output;
+    struct gate gates[2]; /* in order; a batch of 0 is no gate */
+    struct list gated_link;
     bool write_failed;
+    bool hangs_up;           /* when the output has left */
     uint64_t replies_begin;  /* where in the output stream the last delivery ended */
     struct list flush_link;  /* while it has output, or confirms, for the end of the turn */
     struct list confirming;  /* channels that owe a confirm */
@@ -95,8 +109,10 @@ void connection_destroy(struct connection *connection, const char *reason);
 void connection_start_running(struct connection *connection);
 /* Gives back all that it holds, and sends connection.close; `cause` is a method id or 0. */
 void connection_fail(struct connection *connection, const struct error *error, uint32_t cause);
-/* Gives back all that it holds, and ends once the output has left. Logs as connection_destroy. */
-void connection_finish(struct connection *connection, const char *reason);
+/* Gives back all that it holds, and ends soon after the output has left. Logs as
+ * connection_destroy. Without `hang_up` it lets the client do that: some take an early end of the
+ * stream for an error. */
+void connection_finish(struct connection *connection, const char *reason, bool hang_up);
 
 void connection_send(struct connection *connection, uint16_t channel, const struct method *method);
 /* Sends connection.close for channel 0, and channel.close for any other. */

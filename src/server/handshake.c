@@ -125,7 +125,7 @@ static bool log_in(struct connection *connection, const struct method *start_ok,
                          "Login was refused using authentication mechanism %.*s. "
                          "The broker's log says why.",
                          BYTES_ARGS(mechanism));
-    connection_finish(connection, "login refused");
+    connection_finish(connection, "login refused", true);
     return true;
 }
 
@@ -166,7 +166,7 @@ static bool update_secret(struct connection *connection, UNUSED const struct met
 
 static bool close_confirmed(struct connection *connection, UNUSED const struct method *close_ok,
                             UNUSED struct error *error) {
-    connection_finish(connection, "");
+    connection_finish(connection, "", true);
     return true;
 }
 
@@ -185,7 +185,7 @@ static const struct {
 enum outcome handshake_handle(struct connection *connection, const struct method *method,
                               struct error *error) {
     if (method->id == CONNECTION_CLOSE) {
-        connection_finish(connection, "the client closed it");
+        connection_finish(connection, "the client closed it", false);
         connection_send(connection, 0, &(struct method){.id = CONNECTION_CLOSE_OK});
         return OUTCOME_DONE;
     }

@@ -9,7 +9,6 @@
 #include "amqp/frame.h"
 #include "amqp/reply.h"
 #include "base/turn.h"
-#include "broker/broker.h"
 #include "server/backpressure.h"
 #include "server/channel.h"
 #include "server/handshake.h"
@@ -20,6 +19,7 @@ enum {
     READ_BYTES = 128 << 10,
     /* A body frame is streamed if at least this much of it is still to come. */
     STREAMED_BYTES_MIN = 8 << 10,
+    CATCH_UP_SHARES_MAX = 64,
 };
 
 static ALWAYS_INLINE struct channel *channel_at(const struct connection *connection,
@@ -60,7 +60,7 @@ static bool handle_any_method(struct connection *connection, struct channel *cha
     if (outcome == OUTCOME_FAILED)
         fail(connection, channel, &error, method.id);
     if (outcome == OUTCOME_LATER)
-        backpressure_pause(connection, PAUSE_TURN);
+        backpressure_pause(connection, turn_share_is_spent() ? PAUSE_TURN : PAUSE_LOADING);
     return outcome != OUTCOME_LATER;
 }
 
@@ -72,11 +72,7 @@ static ALWAYS_INLINE bool handle_method(struct connection *connection, struct ch
     struct bytes fields = bytes_skip(frame.payload, 4);
     bool handled;
     if (id == BASIC_PUBLISH) {
-        if (broker_blocks_publishers()) {
-            backpressure_pause(connection, PAUSE_ALARM);
-            return false;
-        }
-        if (backpressure_check_replies(connection))
+        if (backpressure_check_publish(connection))
             return false;
         handled = publisher_begin(channel, fields, error);
     } else if (id == BASIC_ACK && fields.size == 9) {
@@ -95,8 +91,11 @@ static COLD void handle_other(struct connection *connection, struct channel *cha
                               struct frame frame) {
     struct error error;
     if (frame.type == FRAME_HEARTBEAT) {
-        if (frame.channel != 0 || frame.payload.size != 0)
-            fail_framing(connection, "must be empty and on channel 0", frame.type);
+        if (frame.channel != 0) {
+            error_format(&error, REPLY_UNEXPECTED_FRAME, "a heartbeat on channel %u",
+                         frame.channel);
+            connection_fail(connection, &error, METHOD_NONE);
+        }
         return;
     }
     if (frame.type != FRAME_HEADER && frame.type != FRAME_BODY) {
@@ -219,7 +218,7 @@ void input_resume(struct connection *connection) {
     if (connection->state != AWAITING_HEADER)
         rest = handle_frames(connection, rest);
     connection->input_handled = input->size - (connection->state == LINGERING ? 0 : rest.size);
-    if (connection->pause != PAUSE_TURN) {
+    if (connection->pause != PAUSE_TURN && connection->pause != PAUSE_LOADING) {
         buffer_keep_rest(input, connection->input_handled);
         connection->input_handled = 0;
     }
@@ -255,6 +254,16 @@ void input_on_readable(UNUSED struct ev_loop *loop, ev_io *reader, UNUSED int ev
         connection_destroy(connection, strerror(errno));
     else
         input_resume(connection);
+}
+
+void input_catch_up(struct connection *connection) {
+    for (size_t i = 0; i < CATCH_UP_SHARES_MAX; i++) {
+        if (connection->pause == PAUSE_TURN)
+            backpressure_lift(connection);
+        else if (connection->pause != PAUSE_NONE || receive(connection) <= 0)
+            return;
+        input_resume(connection);
+    }
 }
 
 bool input_is_waiting(const struct connection *connection) {

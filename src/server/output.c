@@ -26,23 +26,26 @@ void output_splice(struct output *output, struct message *message, struct bytes 
     output->spliced_bytes += part.size;
 }
 
-/* Fills in the pieces, and returns their number. Adds up their bytes in `size`. */
-static size_t gather(const struct output *output, struct iovec *pieces, size_t *size) {
-    const struct splice *splice = first_splice(output);
+/* Adds a piece, cut to the bytes that are left. */
+static void add_piece(struct msghdr *header, struct bytes piece, size_t *left) {
+    size_t size = piece.size < *left ? piece.size : *left;
+    header->msg_iov[header->msg_iovlen++] = (struct iovec){(void *)piece.data, size};
+    *left -= size;
+}
+
+/* Fills in the pieces of up to `most` pending bytes, and returns their size. */
+static size_t gather(const struct output *output, struct msghdr *header, size_t most) {
     size_t at = output->sent;
-    size_t count = 0;
-    *size = 0;
-    for (size_t left = splices_left(output); count + 2 <= PIECES_PER_CALL; left--, splice++) {
-        size_t end = left > 0 ? splice->offset : output->buffer.size;
-        pieces[count++] = (struct iovec){output->buffer.data + at, end - at};
-        *size += end - at;
+    size_t left = most;
+    for (size_t i = 0; left > 0 && header->msg_iovlen + 2 <= PIECES_PER_CALL; i++) {
+        const struct splice *splice = i < splices_left(output) ? &first_splice(output)[i] : NULL;
+        size_t end = splice ? splice->offset : output->buffer.size;
+        add_piece(header, (struct bytes){output->buffer.data + at, end - at}, &left);
+        if (splice)
+            add_piece(header, splice->rest, &left);
         at = end;
-        if (left == 0)
-            break;
-        pieces[count++] = (struct iovec){(void *)splice->rest.data, splice->rest.size};
-        *size += splice->rest.size;
     }
-    return count;
+    return most - left;
 }
 
 static void advance(struct output *output, size_t count) {
@@ -75,22 +78,23 @@ static void compact(struct output *output) {
     output->splices_sent = 0;
 }
 
-bool output_send(struct output *output, int socket) {
-    while (output_pending(output) > 0) {
+bool output_send(struct output *output, int socket, uint64_t end) {
+    while (output->total_sent < end) {
         struct iovec pieces[PIECES_PER_CALL];
-        size_t size;
-        struct msghdr header = {.msg_iov = pieces, .msg_iovlen = gather(output, pieces, &size)};
+        struct msghdr header = {.msg_iov = pieces};
+        size_t size = gather(output, &header, end - output->total_sent);
         ssize_t sent = header.msg_iovlen == 1 ? send(socket, pieces->iov_base, size, MSG_NOSIGNAL)
                                               : sendmsg(socket, &header, MSG_NOSIGNAL);
         if (sent < 0)
             return errno == EAGAIN || errno == EINTR;
         advance(output, (size_t)sent);
-        if ((size_t)sent < size) {
-            compact(output);
-            return true;
-        }
+        if ((size_t)sent < size)
+            break;
     }
-    output_clear(output);
+    if (output_pending(output) == 0)
+        output_clear(output);
+    else
+        compact(output);
     return true;
 }
 

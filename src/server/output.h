@@ -32,7 +32,13 @@ static ALWAYS_INLINE struct buffer *output_buffer(struct output *output) {
 /* Appends part of the message's body. Something has to be appended to the buffer after it. */
 void output_splice(struct output *output, struct message *message, struct bytes part);
 
-/* Sends as much as the socket takes. False, with errno set, if the socket has failed. */
-bool output_send(struct output *output, int socket);
+/* Where in the stream the next byte that is appended lies. */
+static inline uint64_t output_end(const struct output *output) {
+    return output->total_sent + output_pending(output);
+}
+
+/* Sends as much as the socket takes, up to the place `end` in the stream.
+ * False, with errno set, if the socket has failed. */
+bool output_send(struct output *output, int socket, uint64_t end);
 /* Drops whatever is pending. */
 void output_clear(struct output *output);

@@ -4,10 +4,13 @@
 #include "broker/broker.h"
 #include "broker/publish.h"
 #include "broker/route.h"
+#include "broker/storage.h"
 #include "server/backpressure.h"
+#include "server/confirms.h"
 #include "server/content.h"
 #include "server/subscription.h"
 #include "server/transaction.h"
+#include "store/journal.h"
 
 enum {
     /* A header alone reserves no more than this; a larger body gets its room as it arrives. */
@@ -17,46 +20,14 @@ enum {
     UNFINISHED_MESSAGES_MIN = 4,
 };
 
-/* Confirms */
-
-bool handle_confirm_select(struct call *call) {
-    if (call->channel->transaction)
-        return error_set(call->error, REPLY_PRECONDITION_FAILED,
-                         "cannot switch from tx to confirm mode");
-    call->channel->publisher.confirms = true;
-    return true;
-}
-
-void publisher_send_confirms(struct channel *channel) {
-    struct publisher *publisher = &channel->publisher;
-    uint64_t owed = publisher->published - publisher->confirmed;
-    if (owed == 0)
-        return;
-    publisher->confirmed = publisher->published;
-    list_remove(&publisher->confirming_link);
-    channel_send(channel, &(struct method){.id = BASIC_ACK,
-                                           .numbers = {publisher->published},
-                                           .flags = owed > 1 ? ACK_MULTIPLE : 0});
-}
-
-static ALWAYS_INLINE void confirm(struct channel *channel) {
-    struct publisher *publisher = &channel->publisher;
-    if (publisher->published++ == publisher->confirmed) {
-        list_append(&channel->connection->confirming, &publisher->confirming_link);
-        connection_schedule_flush(channel->connection);
-    }
-}
-
-static void send_nack(struct channel *channel) {
-    struct publisher *publisher = &channel->publisher;
-    publisher_send_confirms(channel);
-    publisher->confirmed = ++publisher->published;
-    channel_send(channel, &(struct method){.id = BASIC_NACK, .numbers = {publisher->published}});
-}
-
 /* A whole message */
 
 static void send_return(struct channel *channel, struct message *message) {
+    /* As in RabbitMQ, a direct reply whose requester has gone is no fault of the one who replies.
+     */
+    if (message_exchange(message).size == 0 &&
+        bytes_start_with(message_routing_key(message), BYTES(REPLY_TO_NAME ".")))
+        return;
     channel_send(channel, &(struct method){.id = BASIC_RETURN,
                                            .numbers = {REPLY_NO_ROUTE},
                                            .texts = {BYTES("NO_ROUTE"), message_exchange(message),
@@ -88,16 +59,20 @@ static ALWAYS_INLINE bool publish(struct channel *channel, struct message *messa
     struct exchange *exchange = exchange_for(channel, message_exchange(message), error);
     if (unlikely(!exchange))
         return false;
-    const struct vector *queues = route_message(exchange, message, error);
-    if (unlikely(!queues) && !publisher->confirms)
+    const struct vector *queues = storage_check_room(message->body_size, error)
+                                      ? route_message(exchange, message, error)
+                                      : NULL;
+    if (unlikely(!queues) && !channel->confirms.selected)
         return false;
     if (unlikely(channel->transaction))
         return transaction_add_publish(channel, message, queues, publisher->mandatory, error);
+    journal_begin_request();
     bool accepted = queues && publisher_deliver(channel, message, queues, publisher->mandatory);
-    if (publisher->confirms && accepted)
-        confirm(channel);
-    else if (publisher->confirms)
-        send_nack(channel);
+    channel->connection->journalled = journal_request_wrote();
+    if (channel->confirms.selected && accepted)
+        confirms_ack(channel, journal_end_request());
+    else if (channel->confirms.selected)
+        confirms_nack(channel);
     return true;
 }
 
@@ -219,7 +194,6 @@ bool publisher_take_body(struct channel *channel, struct bytes payload, struct e
 }
 
 void publisher_release(struct channel *channel) {
-    publisher_send_confirms(channel);
     if (channel->publisher.message)
         message_release(take_message(channel));
     if (channel->connection->streamed.channel == channel)

@@ -1,5 +1,5 @@
-/* The publishing half of a channel: putting a message together from its frames, handing it to the
- * broker, and telling the client what became of it. */
+/* The publishing half of a channel: putting a message together from its frames, and handing it to
+ * the broker. */
 #pragma once
 
 #include "server/channel.h"
@@ -20,8 +20,5 @@ bool publisher_end_frame(struct channel *channel, struct error *error);
 bool publisher_deliver(struct channel *channel, struct message *message,
                        const struct vector *queues, bool mandatory);
 
-bool handle_confirm_select(struct call *call);
-/* Sends one ack for all that is owed. */
-void publisher_send_confirms(struct channel *channel);
-/* Sends what is owed, and drops a half-sent message. */
+/* Drops a half-sent message. */
 void publisher_release(struct channel *channel);

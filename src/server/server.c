@@ -9,9 +9,12 @@
 #include "amqp/reply.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "broker/broker.h"
 #include "broker/work.h"
 #include "server/backpressure.h"
-#include "server/connection.h"
+#include "server/confirms.h"
+#include "server/gate.h"
+#include "server/input.h"
 
 enum {
     ACCEPTS_PER_TURN = 64,
@@ -101,6 +104,8 @@ static void on_more_work(UNUSED struct ev_loop *loop, UNUSED ev_idle *watcher, U
 static void on_turn_end(struct ev_loop *loop, UNUSED ev_prepare *watcher, UNUSED int events) {
     backpressure_resume();
     work_run();
+    gates_review();
+    confirms_review();
     connections_flush();
     backpressure_review();
     if (backpressure_has_waiting() || work_is_waiting() || connections_have_output())
@@ -143,6 +148,10 @@ void server_stop(void (*stopped)(void)) {
     error_format(&error, REPLY_CONNECTION_FORCED,
                  "broker forced connection closure with reason 'shutdown'");
     close_listeners();
+    /* Acknowledgements that have reached this machine count. */
+    list_for_each (link, &connections)
+        input_catch_up(CONTAINER_OF(link, struct connection, link));
+    broker.stopping = true;
     list_for_each (link, &connections)
         connection_fail(CONTAINER_OF(link, struct connection, link), &error, METHOD_NONE);
     on_stopped = stopped;

@@ -53,19 +53,19 @@ void settlement_init(struct channel *channel) {
     timer_init(&channel->ack_timer, on_ack_timer);
 }
 
-void settlement_expect(struct channel *channel, struct queue *queue, const struct entry *entry,
+void settlement_expect(struct channel *channel, struct queue *queue, struct place place,
                        struct subscription *subscription) {
     int64_t deadline_ms = clock_steady_ms + timeout_of(queue);
     *unacked_add(&channel->unacked) =
-        (struct delivery){channel->last_tag, *entry, queue, subscription, deadline_ms, false};
+        (struct delivery){channel->last_tag, place, queue, subscription, deadline_ms, false};
     settlement_watch_deadline(channel, deadline_ms);
 }
 
 void settlement_finish(struct channel *channel, struct delivery *delivery, enum verdict verdict) {
     if (likely(delivery->subscription))
-        subscription_settle(delivery->subscription, delivery->queue, &delivery->entry, verdict);
+        subscription_settle(delivery->subscription, delivery->queue, delivery->place, verdict);
     else
-        queue_settle(delivery->queue, &delivery->entry, verdict);
+        queue_settle(delivery->queue, delivery->place, verdict);
     unacked_remove(&channel->unacked, delivery);
     turn_spend(1);
 }

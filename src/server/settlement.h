@@ -8,8 +8,8 @@ void settlement_init(struct channel *channel);
 /* Requeues all that is unacknowledged. */
 void settlement_release(struct channel *channel);
 
-/* Notes that the entry went out under `channel->last_tag`. */
-void settlement_expect(struct channel *channel, struct queue *queue, const struct entry *entry,
+/* Notes that the message went out under `channel->last_tag`. */
+void settlement_expect(struct channel *channel, struct queue *queue, struct place place,
                        struct subscription *subscription);
 /* Makes sure that the consumer timeout is checked by then. */
 void settlement_watch_deadline(struct channel *channel, int64_t deadline_ms);

@@ -7,6 +7,7 @@
 #include "broker/consumer.h"
 #include "broker/publish.h"
 #include "server/content.h"
+#include "server/gate.h"
 #include "server/settlement.h"
 
 struct subscription {
@@ -59,11 +60,11 @@ static ALWAYS_INLINE bool is_over_prefetch(const struct channel *channel) {
            channel->shared_unacked >= channel->shared_prefetch;
 }
 
-static bool deliver(struct consumer *consumer, const struct entry *entry) {
+static bool has_room(struct consumer *consumer) {
     struct subscription *subscription = subscription_of(consumer);
     struct channel *channel = subscription->channel;
     struct connection *connection = channel->connection;
-    if (is_over_prefetch(channel) && !consumer->no_ack) {
+    if (is_over_prefetch(channel) && subscription != channel->reply_subscription) {
         list_append(&channel->over_prefetch, &subscription->waiting_link);
         return false;
     }
@@ -71,14 +72,21 @@ static bool deliver(struct consumer *consumer, const struct entry *entry) {
         list_append(&connection->congested, &subscription->waiting_link);
         return false;
     }
+    return true;
+}
+
+static void deliver(struct consumer *consumer, const struct entry *entry) {
+    struct subscription *subscription = subscription_of(consumer);
+    struct channel *channel = subscription->channel;
+    struct connection *connection = channel->connection;
+    gate_close(connection, entry->batch, GATE_FOR_LEASE);
     send_deliver(channel, subscription, entry);
     send_entry(channel, consumer->queue, entry);
-    connection->replies_begin = connection->output.total_sent + output_pending(&connection->output);
+    connection->replies_begin = output_end(&connection->output);
     if (!consumer->no_ack) {
         channel->shared_unacked++;
-        settlement_expect(channel, consumer->queue, entry, subscription);
+        settlement_expect(channel, consumer->queue, entry->place, subscription);
     }
-    return true;
 }
 
 static void resume_first(struct list *waiting) {
@@ -115,12 +123,13 @@ bool handle_basic_get(struct call *call) {
         .flags = entry.returns > 0 ? DELIVERY_REDELIVERED : 0,
         .texts = {message_exchange(entry.message), message_routing_key(entry.message)},
     };
+    gate_close(channel->connection, entry.batch, GATE_FOR_LEASE);
     call_answer_now(call);
     send_entry(channel, queue, &entry);
     if (call->request->flags & GET_NO_ACK)
-        queue_settle(queue, &entry, VERDICT_ACK);
+        queue_settle(queue, entry.place, VERDICT_ACK);
     else
-        settlement_expect(channel, queue, &entry, NULL);
+        settlement_expect(channel, queue, entry.place, NULL);
     return true;
 }
 
@@ -131,10 +140,10 @@ static void free_if_done(struct subscription *subscription) {
         memory_free(subscription, sizeof *subscription + 1 + subscription->node.key.size);
 }
 
-void subscription_settle(struct subscription *subscription, struct queue *queue,
-                         const struct entry *entry, enum verdict verdict) {
+void subscription_settle(struct subscription *subscription, struct queue *queue, struct place place,
+                         enum verdict verdict) {
     subscription->channel->shared_unacked--;
-    consumer_settle(&subscription->consumer, queue, entry, verdict);
+    consumer_settle(&subscription->consumer, queue, place, verdict);
     free_if_done(subscription);
 }
 
@@ -157,7 +166,7 @@ static void cancelled(struct consumer *consumer) {
     forget(subscription);
 }
 
-static const struct consumer_handlers handlers = {deliver, cancelled};
+static const struct consumer_handlers handlers = {has_room, deliver, cancelled};
 
 static struct subscription *subscribe(struct call *call, struct queue *queue, struct bytes tag,
                                       struct bytes arguments) {

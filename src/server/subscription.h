@@ -14,8 +14,8 @@ bool handle_basic_get(struct call *call);
 
 struct bytes subscription_queue_name(const struct subscription *subscription);
 /* May free the subscription. */
-void subscription_settle(struct subscription *subscription, struct queue *queue,
-                         const struct entry *entry, enum verdict verdict);
+void subscription_settle(struct subscription *subscription, struct queue *queue, struct place place,
+                         enum verdict verdict);
 
 /* Each serves those that wait, longest first, while there is room. They deliver at once. */
 void subscriptions_resume_congested(struct connection *connection);

@@ -1,6 +1,7 @@
 #include "server/transaction.h"
 
 #include "broker/broker.h"
+#include "broker/storage.h"
 #include "server/backpressure.h"
 #include "server/publisher.h"
 #include "server/settlement.h"
@@ -22,7 +23,7 @@ static size_t staged_size(size_t queue_count) {
 
 bool handle_tx_select(struct call *call) {
     struct channel *channel = call->channel;
-    if (channel->publisher.confirms)
+    if (channel->confirms.selected)
         return error_set(call->error, REPLY_PRECONDITION_FAILED,
                          "cannot switch from confirm to tx mode");
     if (!channel->transaction)
@@ -100,7 +101,8 @@ static bool check_selected(const struct call *call) {
 }
 
 bool handle_tx_commit(struct call *call) {
-    if (!check_selected(call))
+    if (!check_selected(call) ||
+        !storage_check_room(call->channel->transaction->bytes, call->error))
         return false;
     if (!end_transaction(call->channel, true))
         return error_set(call->error, REPLY_PRECONDITION_FAILED,

@@ -10,7 +10,7 @@ static void make_room(struct unacked *unacked) {
     struct delivery *slots = memory_alloc(capacity * sizeof *slots);
     size_t count = 0;
     for (size_t i = unacked->first; i < unacked->end; i++) {
-        if (unacked->slots[i].entry.message)
+        if (unacked->slots[i].place.page)
             slots[count++] = unacked->slots[i];
     }
     memory_free(unacked->slots, unacked->capacity * sizeof *slots);
@@ -25,13 +25,13 @@ struct delivery *unacked_add(struct unacked *unacked) {
 }
 
 void unacked_remove(struct unacked *unacked, struct delivery *delivery) {
-    delivery->entry.message = NULL;
+    delivery->place.page = NULL;
     if (--unacked->count == 0) {
         memory_free(unacked->slots, unacked->capacity * sizeof *delivery);
         *unacked = (struct unacked){.usual_capacity = unacked->end};
         return;
     }
-    while (!unacked->slots[unacked->first].entry.message)
+    while (!unacked->slots[unacked->first].place.page)
         unacked->first++;
 }
 
@@ -55,14 +55,14 @@ static ALWAYS_INLINE size_t lower_bound(const struct unacked *unacked, uint64_t 
 }
 
 static struct delivery *skip_holes(const struct unacked *unacked, size_t at) {
-    while (at < unacked->end && !unacked->slots[at].entry.message)
+    while (at < unacked->end && !unacked->slots[at].place.page)
         at++;
     return at < unacked->end ? &unacked->slots[at] : NULL;
 }
 
 struct delivery *unacked_find(const struct unacked *unacked, uint64_t tag) {
     size_t at = lower_bound(unacked, tag);
-    if (at == unacked->end || unacked->slots[at].tag != tag || !unacked->slots[at].entry.message)
+    if (at == unacked->end || unacked->slots[at].tag != tag || !unacked->slots[at].place.page)
         return NULL;
     return &unacked->slots[at];
 }

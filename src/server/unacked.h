@@ -10,7 +10,7 @@
 
 struct delivery {
     uint64_t tag;
-    struct entry entry; /* its message is NULL in a hole */
+    struct place place; /* its page is NULL in a hole */
     struct queue *queue;
     struct subscription *subscription; /* NULL after basic.get */
     int64_t deadline_ms;               /* of the consumer timeout, on the steady clock */
@@ -26,7 +26,7 @@ struct unacked {
     size_t usual_capacity;
 };
 
-/* Returns a slot for the caller to fill in, with a tag above all others and a message.
+/* Returns a slot for the caller to fill in, with a tag above all others and a place.
  * Other pointers into the set are then stale. */
 struct delivery *unacked_add(struct unacked *unacked);
 void unacked_remove(struct unacked *unacked, struct delivery *delivery);

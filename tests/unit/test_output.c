@@ -15,7 +15,7 @@ struct stream {
 };
 
 static bool send_some(struct stream *stream) {
-    return output_send(&stream->output, stream->sender);
+    return output_send(&stream->output, stream->sender, output_end(&stream->output));
 }
 
 static struct stream stream_open(void) {

@@ -7,8 +7,8 @@ enum { TAGS = 6000, NO_TAG = 0 };
 static bool present[TAGS];
 
 static void add(struct unacked *unacked, uint64_t tag) {
-    static struct message message;
-    *unacked_add(unacked) = (struct delivery){.tag = tag, .entry.message = &message};
+    static struct page page;
+    *unacked_add(unacked) = (struct delivery){.tag = tag, .place.page = &page};
 }
 
 static uint64_t tag_of(const struct delivery *delivery) {

@@ -1,0 +1,53 @@
+/* Durable definitions: what the journal and checkpoints know of queues, exchanges and bindings.
+ *
+ * Each has an id that is never used again. They are listed in order of creation, so each comes
+ * after those that it needs. A new kind of durable thing is a new kind here, and needs no new
+ * record. */
+#pragma once
+
+#include "base/error.h"
+#include "base/list.h"
+#include "store/record.h"
+
+/* The numbers are part of the format. */
+enum definition_kind { DEFINITION_QUEUE = 1, DEFINITION_EXCHANGE = 2, DEFINITION_BINDING = 3 };
+
+/* Lives in its object. All zeroes is one that is not durable. */
+struct definition {
+    struct list link;
+    uint64_t id : 56;
+    uint64_t kind : 8;
+};
+
+/* What every kind is written as. docs/storage.md says what each puts there. */
+struct definition_fields {
+    enum definition_kind kind;
+    uint8_t flags;
+    struct bytes vhost;
+    struct bytes texts[3];
+    struct bytes arguments;
+};
+
+enum { DEFINED_AUTO_DELETE = 1 << 0, DEFINED_INTERNAL = 1 << 1, DEFINED_TO_EXCHANGE = 1 << 2 };
+
+extern uint64_t next_definition_id;
+
+static inline bool definition_is_durable(const struct definition *definition) {
+    return definition->kind != 0;
+}
+
+/* Makes the object durable, if there is a store. It gets an id, unless it has one. */
+void definition_add(struct definition *definition, enum definition_kind kind);
+/* Does nothing for one that is not durable. */
+void definition_remove(struct definition *definition);
+/* The request that is being handled finds a durable thing there, or not there: its answer has to
+ * wait until that is true on disk as well. */
+void definitions_rely(void);
+
+/* Visits those that exist now and still do when their turn comes. NULL at the end. */
+void definitions_begin_walk(void);
+struct definition *definitions_walk(void);
+void definition_write_to_checkpoint(const struct definition *definition);
+
+/* Takes the fields that follow the id in a RECORD_DEFINE, as views. */
+struct definition_fields definition_take_fields(struct record *record);

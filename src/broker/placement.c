@@ -1,0 +1,43 @@
+#include "broker/placement.h"
+
+void placement_put(struct buffer *out, struct placement placement) {
+    uint8_t *to = store_64(out->data + out->size, placement.lane_id);
+    to = store_64(to, placement.sequence);
+    to = store_64(to, (uint64_t)placement.expires_at_ms);
+    buffer_commit(out, store_8(to, placement.kept));
+}
+
+void message_put(struct buffer *out, const struct message *message) {
+    uint8_t *to = store_32(out->data + out->size, message->properties_size);
+    to = store_32(to, message->hidden_keys_size);
+    to = store_16(to, message->route_size);
+    to = store_16(to, message->headers_offset);
+    to = store_8(store_8(to, message->priority), message->flags);
+    buffer_commit(out, store_bytes(to, (struct bytes){message->data,
+                                                      message_size(message) - sizeof *message}));
+}
+
+struct placement placement_take(struct record *record) {
+    struct bytes fields = record_bytes(record, PLACEMENT_SIZE);
+    if (unlikely(fields.size == 0))
+        return (struct placement){0};
+    return (struct placement){load_64(fields.data), load_64(fields.data + 8),
+                              (int64_t)load_64(fields.data + 16), fields.data[24] != 0};
+}
+
+struct message *message_take(struct record *record) {
+    struct bytes head = record_bytes(record, MESSAGE_HEAD_SIZE);
+    if (unlikely(record->too_short))
+        return NULL;
+    struct envelope envelope = {.headers_offset = load_16(head.data + 10),
+                                .priority = head.data[12],
+                                .flags = head.data[13]};
+    envelope.route = record_bytes(record, load_16(head.data + 8));
+    envelope.properties = record_bytes(record, load_32(head.data));
+    envelope.hidden_keys = record_bytes(record, load_32(head.data + 4));
+    if (unlikely(record->too_short))
+        return NULL;
+    struct message *message = message_create(&envelope, record->fields.size);
+    store_bytes((uint8_t *)message_body(message).data, record->fields);
+    return message;
+}

@@ -1,0 +1,180 @@
+#include "broker/restore.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "amqp/table.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "broker/binding.h"
+#include "broker/queue_flow.h"
+#include "store/progress.h"
+#include "store/store.h"
+
+struct restored {
+    struct map_node node;
+    struct list link;
+    uint64_t id;
+    struct queue *queue;
+    uint64_t losses_seen; /* when its last message was replayed */
+    size_t size;
+    uint8_t fields[]; /* of the RECORD_DEFINE, unless it is a queue's */
+};
+
+static struct map by_id;
+static struct list in_order = LIST_EMPTY_AT(in_order);
+static uint64_t losses;
+
+static struct bytes key_of(const uint64_t *id) {
+    return (struct bytes){(const uint8_t *)id, sizeof *id};
+}
+
+static struct restored *find(uint64_t id) {
+    return (struct restored *)map_find(&by_id, key_of(&id));
+}
+
+static struct restored *add(uint64_t id, struct queue *queue, struct bytes fields) {
+    struct restored *restored = memory_alloc(sizeof *restored + fields.size);
+    *restored = (struct restored){.id = id, .queue = queue, .size = fields.size};
+    store_bytes(restored->fields, fields);
+    map_add(&by_id, &restored->node, key_of(&restored->id));
+    list_append(&in_order, &restored->link);
+    next_definition_id = id >= next_definition_id ? id + 1 : next_definition_id;
+    return restored;
+}
+
+static void forget(struct restored *restored) {
+    map_remove(&by_id, &restored->node);
+    list_remove(&restored->link);
+    memory_free(restored, sizeof *restored + restored->size);
+}
+
+static struct vhost *vhost_named(struct bytes name) {
+    struct vhost *vhost = vhost_find(name);
+    return vhost ? vhost : vhost_create(name);
+}
+
+static struct restored *add_queue(uint64_t id, struct definition_fields fields,
+                                  struct error *error) {
+    struct vhost *vhost = vhost_named(fields.vhost);
+    char name[32];
+    /* Either happens only after damage. */
+    if (fields.texts[0].size == 0 || destination_find(vhost, DESTINATION_QUEUE, fields.texts[0])) {
+        (void)snprintf(name, sizeof name, "recovered-%" PRIu64, id);
+        log_warning("the name of a queue is lost or in doubt; it is called '%s'", name);
+        fields.texts[0] = bytes_of(name);
+    }
+    struct queue_declaration declaration = {.name = fields.texts[0],
+                                            .durable = true,
+                                            .auto_delete = fields.flags & DEFINED_AUTO_DELETE,
+                                            .arguments = fields.arguments};
+    struct queue *queue = queue_restore(vhost, &declaration, id, error);
+    return queue ? add(id, queue, BYTES("")) : NULL;
+}
+
+bool restore_define(uint64_t id, struct record *record, struct error *error) {
+    struct bytes encoded = record->fields;
+    struct definition_fields fields = definition_take_fields(record);
+    if (find(id) || fields.kind < DEFINITION_QUEUE || fields.kind > DEFINITION_BINDING)
+        return false;
+    return fields.kind == DEFINITION_QUEUE ? add_queue(id, fields, error) : add(id, NULL, encoded);
+}
+
+void restore_undefine(uint64_t id) {
+    struct restored *restored = find(id);
+    if (restored && restored->queue)
+        queue_destroy(restored->queue);
+    if (restored)
+        forget(restored);
+}
+
+static struct restored *make_up_queue(uint64_t id) {
+    struct buffer arguments = {0};
+    struct error error;
+    table_put_number(&arguments, BYTES("x-max-priority"), FIELD_INT32, UINT8_MAX);
+    struct restored *restored = add_queue(
+        id, (struct definition_fields){.vhost = BYTES("/"), .arguments = buffer_bytes(&arguments)},
+        &error);
+    buffer_free(&arguments);
+    return restored;
+}
+
+struct lane *restore_find_lane(uint64_t lane_id) {
+    uint64_t id = lane_id >> LANE_BITS;
+    size_t index = lane_id & UINT8_MAX;
+    const struct restored *restored = find(id);
+    if (!restored && store.damages > 0 && id > 0)
+        restored = make_up_queue(id);
+    struct queue *queue = restored ? restored->queue : NULL;
+    return queue && index < queue->lane_count ? &queue->lanes[index] : NULL;
+}
+
+void restore_note_loss(void) {
+    losses++;
+    log_warning("an unreadable stretch of the journal is passed over: the messages, "
+                "acknowledgements and declarations in it are lost");
+}
+
+void restore_note_gap(uint64_t lane_id, uint64_t count) {
+    struct restored *restored = find(lane_id >> LANE_BITS);
+    if (count > 0 && restored->losses_seen != losses)
+        log_warning(OBJECT_FORMAT " lost up to %" PRIu64 " messages there",
+                    DESTINATION_ARGS(&restored->queue->destination), count);
+    restored->losses_seen = losses;
+}
+
+static bool create(const struct definition_fields *fields, struct error *error) {
+    struct client client = {.vhost = vhost_named(fields->vhost)};
+    if (fields->kind == DEFINITION_EXCHANGE)
+        return exchange_restore(client.vhost,
+                                &(struct exchange_declaration){
+                                    .name = fields->texts[0],
+                                    .type = fields->texts[1],
+                                    .durable = true,
+                                    .auto_delete = fields->flags & DEFINED_AUTO_DELETE,
+                                    .internal = fields->flags & DEFINED_INTERNAL,
+                                    .arguments = fields->arguments,
+                                },
+                                error);
+    return binding_restore(
+        &client,
+        &(struct binding_declaration){
+            .source = fields->texts[0],
+            .kind = fields->flags & DEFINED_TO_EXCHANGE ? DESTINATION_EXCHANGE : DESTINATION_QUEUE,
+            .destination = fields->texts[1],
+            .key = fields->texts[2],
+            .arguments = fields->arguments,
+        },
+        error);
+}
+
+bool restore_finish(struct error *error) {
+    uint64_t done = 0;
+    list_for_each (link, &in_order) {
+        struct restored *restored = CONTAINER_OF(link, struct restored, link);
+        progress_note("restoring definitions", done++, by_id.count);
+        if (restored->queue) {
+            queue_finish_recovery(restored->queue);
+            continue;
+        }
+        struct record record = {.fields = {restored->fields, restored->size}};
+        struct definition_fields fields = definition_take_fields(&record);
+        /* What is created next takes this id. */
+        uint64_t next_id = next_definition_id;
+        next_definition_id = restored->id;
+        bool created = create(&fields, error);
+        next_definition_id = next_id;
+        if (!created && !store.repairing)
+            return error_set(error, 0, "cannot load the data folder %s: %s", store.path,
+                             error->text);
+        if (!created)
+            log_warning("a definition is dropped: %s", error->text);
+    }
+    return true;
+}
+
+void restore_deinit(void) {
+    list_for_each (link, &in_order)
+        forget(CONTAINER_OF(link, struct restored, link));
+    losses = 0;
+}

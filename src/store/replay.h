@@ -1,0 +1,23 @@
+/* Reading the journal at the start.
+ *
+ * A batch that is incomplete is a torn tail, and ignored, only if no later batch was begun: a batch
+ * is written only once the one before it is durable. Anything else is damage. */
+#pragma once
+
+#include "base/error.h"
+#include "store/journal.h"
+
+struct replay {
+    struct journal_mark from;
+    uint64_t last_batch_needed; /* that is known to have been durable; or 0 */
+    /* Takes each record with its position. While repairing, NULL stands for records that are lost.
+     */
+    bool (*apply)(struct record *record, uint64_t position, struct error *error);
+
+    /* Set by journal_replay, for journal_open. */
+    struct journal_mark next;
+    uint64_t first_file;
+};
+
+/* Checks all of the journal before it applies any, and makes what it applies durable. */
+bool journal_replay(struct replay *replay, struct error *error);
