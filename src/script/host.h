@@ -12,7 +12,14 @@
 #include "base/log.h"
 #include "script/script.h"
 
-enum { MESSAGE_FIELDS_MAX = 24, RECENT_KEYS_COUNT = 512 };
+enum { MESSAGE_FIELDS_MAX = 24, KEYED_MESSAGES_COUNT = 2048 };
+
+/* A table that stands for a message. See message.h. */
+struct message_table {
+    struct bytes key; /* in the string that is its `routing_key`; NULL data if it has none */
+    uintptr_t address;
+    int reference;
+};
 
 struct script {
     lua_State *lua;
@@ -25,9 +32,10 @@ struct script {
     struct log_limit failure_lines;
     struct log_limit own_lines;
 
-    /* For message.c. Both point into strings that it keeps alive. */
+    /* For message.c, which keeps alive what they point to. */
     const void *message_fields[MESSAGE_FIELDS_MAX];
-    struct bytes recent_keys[RECENT_KEYS_COUNT];
+    struct message_table keyless_message;
+    struct message_table keyed_messages[KEYED_MESSAGES_COUNT];
 };
 
 /* Does not raise. */

@@ -16,13 +16,17 @@ static_assert((int)MEMBER_COUNT <= (int)MESSAGE_FIELDS_MAX, "struct script has r
 
 static const char *const member_names[] = {"deliver", "routing_key", "exchange", "body", "size"};
 
-struct message_view message_view = {.handle = VIEW_FIRST_HANDLE};
+struct message_view message_view = {.handle = VIEW_FIRST_HANDLE, .address = VIEW_FIRST_HANDLE};
 
 /* The headers that were last copied for `pairs`. Its address is the copy's key in the registry. */
 static uintptr_t copied_handle;
 
 static ALWAYS_INLINE uintptr_t handle_at_1(lua_State *lua) {
     return (uintptr_t)lua_touserdata(lua, 1);
+}
+
+static ALWAYS_INLINE bool is_message_at_1(lua_State *lua) {
+    return (uintptr_t)lua_topointer(lua, 1) == message_view.address;
 }
 
 static uintptr_t headers_handle(void) {
@@ -37,7 +41,7 @@ static COLD int fail_handle(lua_State *lua, const char *misuse) {
 }
 
 static int deliver(lua_State *lua) {
-    if (unlikely(handle_at_1(lua) != message_view.handle))
+    if (unlikely(!is_message_at_1(lua)))
         return fail_handle(lua, "deliver is a method: write message:deliver(binding)");
     const struct binding *binding =
         script_bindings_find(message_view.bindings, lua_topointer(lua, 2));
@@ -94,24 +98,39 @@ static __attribute__((noinline)) int index_headers(lua_State *lua) {
     return 1;
 }
 
-/* Keys recur, and Lua hashes a new string byte by byte, or allocates it if it is long.
- * The upvalue is an array with the string of each of the recent keys. */
-static ALWAYS_INLINE void push_routing_key(lua_State *lua, struct bytes key) {
-    int slot = (int)(map_hash(key) % RECENT_KEYS_COUNT);
-    struct bytes *recent = &script_of(lua)->recent_keys[slot];
-    if (likely(bytes_equal(*recent, key) && recent->data)) {
-        lua_rawgeti(lua, lua_upvalueindex(1), slot + 1);
-        return;
-    }
+/* Takes the metatable on top of the stack. */
+static void make_table(lua_State *lua, struct message_table *table) {
+    lua_createtable(lua, 0, 2);
+    lua_pushcfunction(lua, deliver);
+    lua_setfield(lua, -2, member_names[MEMBER_DELIVER]);
+    lua_insert(lua, -2);
+    lua_setmetatable(lua, -2);
+    uintptr_t address = (uintptr_t)lua_topointer(lua, -1);
+    table->reference = luaL_ref(lua, LUA_REGISTRYINDEX);
+    table->address = address;
+}
+
+/* For a script that reads keys, the next message with this one finds it in its table. */
+static void push_routing_key(lua_State *lua, struct bytes key) {
     const char *copy = lua_pushlstring(lua, (const char *)key.data, key.size);
-    lua_pushvalue(lua, -1);
-    lua_rawseti(lua, lua_upvalueindex(1), slot + 1);
-    *recent = (struct bytes){(const uint8_t *)copy, key.size};
+    if (message_view.address == message_view.handle)
+        return;
+    struct message_table *table = message_table_for(lua, key);
+    if (!table->address) {
+        lua_getmetatable(lua, 1);
+        make_table(lua, table);
+    }
+    lua_rawgeti(lua, LUA_REGISTRYINDEX, table->reference);
+    lua_pushvalue(lua, 2);
+    lua_pushvalue(lua, 3);
+    lua_rawset(lua, -3);
+    lua_pop(lua, 1);
+    table->key = (struct bytes){(const uint8_t *)copy, key.size};
 }
 
 /* Lua keeps one copy of each short string, so a name is known by its address. */
 static int index_view(lua_State *lua) {
-    if (handle_at_1(lua) != message_view.handle)
+    if (!is_message_at_1(lua))
         return index_headers(lua);
     const void *name = lua_topointer(lua, 2);
     const void *const *names = script_of(lua)->message_fields;
@@ -163,8 +182,9 @@ void message_view_open(lua_State *lua) {
     }
     /* All light userdata share one metatable. Scripts meet no others than these two. */
     lua_pushlightuserdata(lua, NULL);
-    lua_createtable(lua, RECENT_KEYS_COUNT, 0);
-    sandbox_push_metatable(lua, functions, 1);
+    sandbox_push_metatable(lua, functions, 0);
+    lua_pushvalue(lua, -1);
+    make_table(lua, &script_of(lua)->keyless_message);
     lua_setmetatable(lua, -2);
     lua_pop(lua, 1);
 }

@@ -1,18 +1,21 @@
-/* The message that `route` is given, and its headers.
+/* The message that `route` is given, and its headers. Routing allocates nothing for them, and
+ * fields are decoded from the broker's message each time that they are read.
  *
- * Neither is an object, so routing allocates nothing. Each is a light userdata that holds a serial
- * number, and is good only while that is the number of the running call. Fields are decoded from
- * the broker's message each time that they are read. */
+ * Each is a light userdata that holds a serial number, and is good only while that is the number of
+ * the running call. But a `route` that provably cannot keep its message (see escape.h) needs no
+ * such guard. It gets a table that is used over and over, one for each recent routing key, in which
+ * that key and `deliver` are plain fields: reading them then takes no call into C. */
 #pragma once
 
 #include "broker/route.h"
 #include "script/bindings.h"
 
-/* Handles are odd, so none is the address of a binding's table. */
+/* Handles are odd, so none is the address of a table. */
 enum { VIEW_FIRST_HANDLE = 1, VIEW_HEADERS_OFFSET = 2, VIEW_HANDLE_STEP = 4 };
 
 struct message_view {
-    uintptr_t handle; /* between calls, that of the next one, which no script has seen */
+    uintptr_t handle;  /* between calls, that of the next one, which no script has seen */
+    uintptr_t address; /* of the message as the script has it: the handle, or a table */
     struct route *route;
     const struct script_bindings *bindings;
 };
@@ -21,14 +24,28 @@ extern struct message_view message_view;
 
 void message_view_open(lua_State *lua);
 
+static ALWAYS_INLINE struct message_table *message_table_for(lua_State *lua, struct bytes key) {
+    return &script_of(lua)->keyed_messages[map_hash(key) % KEYED_MESSAGES_COUNT];
+}
+
 /* Pushes the message, which lasts until message_view_end. Does not raise. */
 static ALWAYS_INLINE void message_view_begin(lua_State *lua, struct route *route,
-                                             const struct script_bindings *bindings) {
+                                             const struct script_bindings *bindings, bool guarded) {
     message_view.route = route;
     message_view.bindings = bindings;
-    lua_pushlightuserdata(lua, (void *)message_view.handle); // NOLINT(performance-no-int-to-ptr)
+    if (guarded) {
+        lua_pushlightuserdata(lua,
+                              (void *)message_view.handle); // NOLINT(performance-no-int-to-ptr)
+        return;
+    }
+    const struct message_table *table = message_table_for(lua, route->key);
+    if (unlikely(!table->key.data || !bytes_equal(table->key, route->key)))
+        table = &script_of(lua)->keyless_message;
+    message_view.address = table->address;
+    lua_rawgeti(lua, LUA_REGISTRYINDEX, table->reference);
 }
 
 static ALWAYS_INLINE void message_view_end(void) {
     message_view.handle += VIEW_HANDLE_STEP;
+    message_view.address = message_view.handle;
 }

@@ -5,6 +5,7 @@
 #include "amqp/reply.h"
 #include "base/memory.h"
 #include "script/call.h"
+#include "script/escape.h"
 #include "script/message.h"
 
 enum method { METHOD_DECLARE, METHOD_BIND, METHOD_UNBIND, METHOD_ROUTE, METHOD_COUNT };
@@ -18,6 +19,7 @@ struct script_type {
     int table;
     int methods[METHOD_COUNT];                  /* LUA_REFNIL if left out */
     char origins[METHOD_COUNT][CALL_PLACE_MAX]; /* where each is defined, or else the type */
+    bool keeps_messages;                        /* perhaps */
     char name[];
 };
 
@@ -149,7 +151,7 @@ static bool on_route(void *state, struct route *route, struct error *error) {
     lua_State *lua = exchange->lua;
     lua_rawgeti(lua, LUA_REGISTRYINDEX, type->methods[METHOD_ROUTE]);
     lua_rawgeti(lua, LUA_REGISTRYINDEX, exchange->self);
-    message_view_begin(lua, route, &exchange->bindings);
+    message_view_begin(lua, route, &exchange->bindings, type->keeps_messages);
     enum call_outcome outcome =
         call_run(lua, 2, type->script->time_ms, type->origins[METHOD_ROUTE]);
     message_view_end();
@@ -224,6 +226,8 @@ static void take_method(lua_State *lua, struct script_type *type, enum method me
                    type->origins[method], type->name, method_names[method],
                    lua_typename(lua, kind));
     }
+    if (method == METHOD_ROUTE)
+        type->keeps_messages = parameter_may_escape(lua, 1);
     type->methods[method] = luaL_ref(lua, LUA_REGISTRYINDEX);
     lua_pop(lua, 1);
 }
