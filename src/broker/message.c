@@ -9,10 +9,10 @@ void envelope_set_properties(struct envelope *envelope, struct bytes encoded,
     envelope->properties = encoded;
     envelope->headers_offset = 0;
     envelope->priority = 0;
-    envelope->flags &= (uint8_t) ~(MESSAGE_PERSISTENT | MESSAGE_EXPIRES);
+    envelope->flags &= ~(size_t)(MESSAGE_PERSISTENT | MESSAGE_EXPIRES);
     if (properties_have(parsed, PROPERTY_HEADERS))
         envelope->headers_offset =
-            (uint16_t)(parsed->values[PROPERTY_HEADERS].data - 4 - encoded.data);
+            (size_t)(parsed->values[PROPERTY_HEADERS].data - 4 - encoded.data);
     if (properties_have(parsed, PROPERTY_PRIORITY))
         envelope->priority = parsed->values[PROPERTY_PRIORITY].data[0];
     if (properties_have(parsed, PROPERTY_DELIVERY_MODE) &&
@@ -36,20 +36,19 @@ void envelope_encode_properties(struct envelope *envelope, const struct properti
 }
 
 struct message *message_create(const struct envelope *envelope, size_t body_size) {
-    struct message head = {
-        .references = 1,
-        .body_size = (uint32_t)body_size,
-        .properties_size = (uint32_t)envelope->properties.size,
-        .hidden_keys_size = (uint32_t)envelope->hidden_keys.size,
-        .route_size = (uint16_t)envelope->route.size,
-        .headers_offset = envelope->headers_offset,
-        .priority = envelope->priority,
-        .flags = envelope->flags,
-    };
-    size_t size = message_size(&head);
+    size_t size = sizeof(struct message) + envelope->route.size + envelope->properties.size +
+                  envelope->hidden_keys.size + body_size;
     struct message *message = memory_alloc(size);
     broker.backlog_bytes += size;
-    *message = head;
+    message->references = 1;
+    message->body_size = (uint32_t)body_size;
+    message->properties_size = (uint32_t)envelope->properties.size;
+    message->hidden_keys_size = (uint32_t)envelope->hidden_keys.size;
+    message->route_size = (uint16_t)envelope->route.size;
+    message->headers_offset = (uint16_t)envelope->headers_offset;
+    message->priority = (uint8_t)envelope->priority;
+    message->flags = (uint8_t)envelope->flags;
+    message->stored_at = 0;
     uint8_t *to = store_bytes(message->data, envelope->route);
     to = store_bytes(to, envelope->properties);
     if (unlikely(envelope->hidden_keys.size > 0))

@@ -38,9 +38,11 @@ struct envelope {
     struct bytes route;
     struct bytes properties;
     struct bytes hidden_keys; /* a field array */
-    uint16_t headers_offset;
-    uint8_t priority;
-    uint8_t flags;
+    /* Whole words: reading several narrow fields at once, just after writing them, stalls the CPU.
+     */
+    size_t headers_offset;
+    size_t priority;
+    size_t flags;
 };
 
 /* Fills in `envelope->properties` and what follows from them. `parsed` was parsed from `encoded`.

@@ -22,8 +22,8 @@ struct publisher {
     bool mandatory;
     struct exchange *exchange; /* the last one, valid while broker.generation is `generation` */
     uint64_t generation;
-    size_t route_size;
-    uint8_t route[2 * (1 + SHORT_STRING_MAX)];
+    struct bytes route; /* between method and header: in the input, or in `kept_route` */
+    uint8_t kept_route[2 * (1 + SHORT_STRING_MAX)];
 };
 
 /* Messages that one cumulative ack will confirm, once `batch` is durable. */

@@ -38,7 +38,7 @@ enum {
     HEARTBEAT_S = 60,
     /* Output is sent without waiting for the end of the turn when there is this much. If the socket
      * will not take it, deliveries stop. */
-    OUTPUT_BATCH_BYTES = 128 << 10,
+    OUTPUT_BATCH_BYTES = 512 << 10,
 };
 
 /* The payload of a frame that is read straight to its place, or skipped, as it arrives. */
@@ -66,7 +66,8 @@ struct connection {
 
     struct buffer input;
     size_t input_handled;
-    bool journalled; /* its last message went into the journal */
+    struct channel *borrower; /* whose publisher has a view into the input */
+    bool journalled;          /* its last message went into the journal */
     struct streamed_frame streamed;
     size_t held_bytes;  /* in messages that are half sent or uncommitted */
     int64_t held_at_ms; /* when that last grew */

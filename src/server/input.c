@@ -16,7 +16,7 @@
 #include "server/settlement.h"
 
 enum {
-    READ_BYTES = 128 << 10,
+    READ_BYTES = 512 << 10,
     /* A body frame is streamed if at least this much of it is still to come. */
     STREAMED_BYTES_MIN = 8 << 10,
     CATCH_UP_SHARES_MAX = 64,
@@ -217,6 +217,7 @@ void input_resume(struct connection *connection) {
         handshake_begin(connection, header);
     if (connection->state != AWAITING_HEADER)
         rest = handle_frames(connection, rest);
+    publishers_let_go_of_input(connection);
     connection->input_handled = input->size - (connection->state == LINGERING ? 0 : rest.size);
     if (connection->pause != PAUSE_TURN && connection->pause != PAUSE_LOADING) {
         buffer_keep_rest(input, connection->input_handled);

@@ -96,6 +96,15 @@ bool publisher_end_frame(struct channel *channel, struct error *error) {
     return published;
 }
 
+void publishers_let_go_of_input(struct connection *connection) {
+    if (likely(!connection->borrower))
+        return;
+    struct publisher *publisher = &connection->borrower->publisher;
+    store_bytes(publisher->kept_route, publisher->route);
+    publisher->route.data = publisher->kept_route;
+    connection->borrower = NULL;
+}
+
 bool publisher_begin(struct channel *channel, struct bytes fields, struct error *error) {
     struct publisher *publisher = &channel->publisher;
     struct bytes reserved;
@@ -108,8 +117,10 @@ bool publisher_begin(struct channel *channel, struct bytes fields, struct error 
     if (unlikely(fields.data[0] & PUBLISH_IMMEDIATE))
         return error_set(error, REPLY_NOT_IMPLEMENTED, "immediate=true");
     publisher->mandatory = fields.data[0] & PUBLISH_MANDATORY;
-    publisher->route_size = 2 + exchange.size + key.size;
-    store_bytes(publisher->route, (struct bytes){exchange.data - 1, publisher->route_size});
+    publishers_let_go_of_input(channel->connection);
+    channel->connection->borrower = channel;
+    publisher->route.data = exchange.data - 1;
+    publisher->route.size = 2 + exchange.size + key.size;
     channel->state = CHANNEL_AWAITING_HEADER;
     return true;
 }
@@ -139,10 +150,12 @@ bool publisher_take_header(struct channel *channel, struct bytes payload, struct
                          "expected content header for class %d, got one for class %u", CLASS_BASIC,
                          load_16(header.data));
     struct submission submission = {
-        .route = {publisher->route, publisher->route_size},
+        .route = publisher->route,
         .properties = payload,
         .body_size = load_64(header.data + 4),
     };
+    if (likely(channel->connection->borrower == channel))
+        channel->connection->borrower = NULL;
     if (unlikely(channel->reply_subscription))
         submission.reply_queue = subscription_queue_name(channel->reply_subscription);
     size_t room = submission.body_size <= ROOM_AT_ONCE_MAX ? submission.body_size : 0;
@@ -196,6 +209,8 @@ bool publisher_take_body(struct channel *channel, struct bytes payload, struct e
 void publisher_release(struct channel *channel) {
     if (channel->publisher.message)
         message_release(take_message(channel));
+    if (channel->connection->borrower == channel)
+        channel->connection->borrower = NULL;
     if (channel->connection->streamed.channel == channel)
         channel->connection->streamed.channel = NULL;
 }

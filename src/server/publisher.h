@@ -6,6 +6,8 @@
 
 /* `fields` follow the method id of basic.publish. */
 bool publisher_begin(struct channel *channel, struct bytes fields, struct error *error);
+/* Before the input moves: copies what a message that has no header yet needs of it. */
+void publishers_let_go_of_input(struct connection *connection);
 bool publisher_take_header(struct channel *channel, struct bytes payload, struct error *error);
 bool publisher_take_body(struct channel *channel, struct bytes payload, struct error *error);
 

@@ -109,7 +109,7 @@ void subscriptions_resume_over_prefetch(struct channel *channel) {
 bool handle_basic_get(struct call *call) {
     struct channel *channel = call->channel;
     struct bytes name = call->request->texts[0];
-    struct entry entry;
+    struct entry entry = {0};
     if (!channel_expand_queue_name(channel, &name, call->error))
         return false;
     struct queue *queue = queue_open(call->client, name, call->error);
