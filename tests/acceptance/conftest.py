@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("broker", "wire")
+pytest.register_assert_rewrite("backlog", "broker", "wire")
 
 from broker import TEST_LIMIT, Broker, time_limit  # noqa: E402
 from server import Server  # noqa: E402

@@ -20,6 +20,15 @@ SANITIZED = bool(os.environ.get("MOONHARE_SANITIZE"))
 
 START_STOP_PATIENCE = 15  # seconds; a sanitized binary on a busy machine is slow at both
 SANITIZER_REPORT = re.compile(r"(Address|Leak|UndefinedBehavior)Sanitizer|: runtime error: ")
+ANY_PORTS = ("--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0")
+
+
+def run(*command, cwd=None):
+    result = subprocess.run(
+        command, cwd=cwd, capture_output=True, errors="replace", timeout=START_STOP_PATIENCE
+    )
+    assert not SANITIZER_REPORT.search(result.stderr), result.stderr
+    return result
 
 
 def reserve_port(host):
@@ -43,6 +52,8 @@ class Server:
     rlimits  {resource.RLIMIT_...: (soft, hard)}
     host     where AMQP listens; HTTP is always on 127.0.0.1
     flags    further arguments of `moonhare serve`
+
+    `environment` adds to that of the next start.
     """
 
     def __init__(self, folder, config="", files=None, rlimits=None, host="127.0.0.1", flags=()):
@@ -51,6 +62,7 @@ class Server:
         self.data_dir = self.folder / "data"
         self.host = host
         self.process = None
+        self.environment = {}
         self._log_file = self.folder / "stderr.log"
         self._rlimits, self._flags = rlimits or {}, flags
         self._broker = None
@@ -102,6 +114,7 @@ class Server:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                env={**os.environ, **self.environment},
                 preexec_fn=self._apply_rlimits if self._rlimits else None,
             )
         self._wait_until(self._answers, "an answer on the AMQP port", START_STOP_PATIENCE)
@@ -137,6 +150,10 @@ class Server:
         start = len(self.log)
         self.process.send_signal(signal.SIGHUP)
         return self.wait_for_log("reloaded|reload failed", start)
+
+    def reconfigure(self, config):
+        self.write(self.config_file.name, config)
+        assert "reloaded" in self.reload(), self.log
 
     def resident_bytes(self, peak=False):
         """Resident memory now, or the most it has been."""
@@ -179,6 +196,41 @@ class Server:
             process.wait()
         assert status == 0, f"the broker exited with {status}:\n{self.log}"
         assert not SANITIZER_REPORT.search(self.log), self.log
+
+    def expect_exit(self, status):
+        """The broker ends without being asked to; a negative status is a signal."""
+        assert self.process.wait(START_STOP_PATIENCE) == status, self.log
+        assert not SANITIZER_REPORT.search(self.log), self.log
+        self.process = None
+        self.stop()
+
+    def kill(self):
+        self.process.kill()
+        self.expect_exit(-signal.SIGKILL)
+
+    def restart(self, ending="stop"):
+        """`ending` is "stop" or "kill". Returns a client of the new process."""
+        getattr(self, ending)()
+        self.start()
+        return self.broker
+
+    def run(self, command):
+        """Runs another `moonhare COMMAND` on this configuration and data folder, to its end."""
+        options = ["--config", self.config_file, "--data-dir", self.data_dir]
+        return run(MOONHARE, command, *options, *ANY_PORTS)
+
+    def files(self, pattern="*"):
+        return sorted(path for path in self.data_dir.glob(pattern) if path.is_file())
+
+    def folder_bytes(self, pattern="*"):
+        total = 0
+        for path in self.files(pattern):
+            with contextlib.suppress(FileNotFoundError):
+                total += path.stat().st_size
+        return total
+
+    def wait_for_folder_below(self, size):
+        self._wait_until(lambda: self.folder_bytes() < size, f"a folder below {size} bytes", 20)
 
     def close(self):
         """Stops the broker if need be, and gives up its ports."""

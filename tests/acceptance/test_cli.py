@@ -3,31 +3,20 @@
 import contextlib
 import socket
 import stat
-import subprocess
 
 import pytest
 
 from server import (
+    ANY_PORTS,
     MOONHARE,
     MOONHARECTL,
     ROOT,
-    SANITIZER_REPORT,
-    START_STOP_PATIENCE,
     Server,
     reserve_port,
+    run,
 )
 
 pytestmark = pytest.mark.moonhare_only
-
-ANY_PORTS = ("--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0")
-
-
-def run(*command, cwd=None):
-    result = subprocess.run(
-        command, cwd=cwd, capture_output=True, errors="replace", timeout=START_STOP_PATIENCE
-    )
-    assert not SANITIZER_REPORT.search(result.stderr), result.stderr
-    return result
 
 
 def only_line(result, status=1):

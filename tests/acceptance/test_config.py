@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from broker import channel_error
-from server import MOONHARE, Server
-from test_cli import only_line, run
+from server import MOONHARE, Server, run
+from test_cli import only_line
 
 pytestmark = pytest.mark.moonhare_only
 
@@ -60,6 +60,7 @@ def test_defaults(check, config):
         "data_dir": "data",
         "listen.amqp": "localhost:5672",
         "listen.http": "localhost:15672",
+        "limits.disk_free": "100MiB",
         "limits.message_size": "16MiB",
         "limits.consumer_timeout": "30m",
         "limits.handshake_timeout": "10s",
@@ -99,6 +100,7 @@ def test_flags_win(check):
         ("memory", "1GB", "1GB"),
         ("memory", "1.5 gib", "1536MiB"),
         ("memory", '"1001"', "1001B"),
+        ("disk_free", "2 GB", "2GB"),
         ("message_size", "536870912", "512MiB"),
         ("consumer_timeout", "1500", "1500ms"),
         ("consumer_timeout", "120m", "2h"),
@@ -146,7 +148,7 @@ MISTAKES = [
     ("scripts:\n- {file: a, options: {<<: {a: 1}}}", 2, "merge keys"),
     ("plugins: [geo.so]", 1, "plugins is not supported"),
     ("definitions: a.json", 1, "definitions is not supported"),
-    ("limits: {disk_free: 1GB}", 1, "limits.disk_free is not supported"),
+    ("limits: {disk_free: 10%}", 1, "must be a size such as"),
     ("limits:\n\tmemory: 1", 2, "indent with spaces"),
     ("listen:\u00a0\n  amqp: a:1", 2, "line 1 has a no-break space"),
     ("```yaml\ndata_dir: a\n```", 1, "Markdown fence"),

@@ -235,6 +235,18 @@ def test_global_prefetch_is_shared_by_the_channel_and_applies_at_once(broker):
     second.expect("y")
 
 
+def test_a_no_ack_consumer_waits_while_the_global_prefetch_is_full(broker):
+    one, two, ch = broker.queue(), broker.queue(), broker.channel()
+    ch.basic_qos(prefetch_count=1, global_qos=True)
+    acking, careless = broker.consume(one, ch), broker.consume(two, ch, auto_ack=True)
+    broker.fill(one, "a")
+    [held] = acking.expect("a")
+    broker.fill(two, "x", "y")
+    careless.expect()
+    ch.basic_ack(held.tag)
+    careless.expect("x", "y")
+
+
 def test_purge_spares_unacknowledged_messages(broker):
     queue, ch = broker.queue(), broker.channel()
     broker.fill(queue, *"abc")

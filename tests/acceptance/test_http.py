@@ -8,9 +8,8 @@ import socket
 import pytest
 import requests
 
-from broker import eventually
-from server import MOONHARECTL
-from test_cli import run
+from broker import eventually, round_trip
+from server import MOONHARECTL, run
 from wire import PATIENCE
 
 OVERVIEW = b"GET /api/overview HTTP/1.1\r\nHost: localhost\r\n"
@@ -51,16 +50,22 @@ def test_overview(serve):
     eventually(lambda: call(server, "/api/overview").json()["object_totals"], totals)
 
 
-def test_the_alarm_check_follows_the_memory_limit(serve):
+@pytest.mark.parametrize(
+    "limit, resource_name", [("memory: 2MiB", "memory"), ("disk_free: 500TiB", "disk")]
+)
+def test_the_alarm_check_follows_the_limits(serve, limit, resource_name):
     server = serve()
     assert call(server, "/api/health/checks/alarms").json() == {"status": "ok"}
-    server.broker.fill(server.broker.queue(), b"x" * (4 << 20))
-    server.write("moonhare.yaml", "limits: {memory: 2MiB}")
+    uncommitted = server.broker.tx_channel()
+    uncommitted.basic_publish("", server.broker.queue(), b"x" * (4 << 20))
+    round_trip(uncommitted)
+    server.write("moonhare.yaml", f"limits: {{{limit}}}")
     assert call(server, "/api/reload", "POST").json() == {"status": "ok", "needs_restart": []}
     response = call(server, "/api/health/checks/alarms")
     assert (response.status_code, response.json()["status"]) == (503, "failed")
-    assert [alarm["resource"] for alarm in response.json()["alarms"]] == ["memory"]
-    assert "alarms: the memory alarm" in run(MOONHARECTL, "status", cwd=server.folder).stdout
+    assert [alarm["resource"] for alarm in response.json()["alarms"]] == [resource_name]
+    said = run(MOONHARECTL, "status", cwd=server.folder).stdout
+    assert f"alarms: the {resource_name} alarm" in said
 
 
 def test_a_failed_reload_gives_its_reason_whatever_its_bytes(serve):

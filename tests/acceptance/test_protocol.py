@@ -96,10 +96,13 @@ class TestHandshake:
         for wire in wires:
             wire.expect_refusal()
 
-    def test_negotiated_channel_max_is_enforced(self, broker):
+    def test_channel_max_limits_the_count_and_not_the_numbers(self, broker):
         wire = broker.wire(channel_max=2)
-        wire.open_channel(2)
-        wire.send(3, Channel.Open())
+        wire.open_channel(65535)
+        wire.round_trip(65535)
+        wire.close_channel(1)
+        wire.open_channel(3)
+        wire.send(2, Channel.Open())
         wire.expect_close(0, 530)
 
 
@@ -246,6 +249,7 @@ CONNECTION_ERRORS = {
     "body without header": (505, PUBLISH + frame(BODY, 1, b"m")),
     "method inside content": (505, PUBLISH + header_frame(1, 2) + frame(BODY, 1, b"m") + PUBLISH),
     "content on channel 0": (505, header_frame(0, 1)),
+    "heartbeat on a channel": (505, frame(HEARTBEAT, 1)),
     "method on unopened channel": (504, method_frame(2, Basic.Qos())),
     "channel opened twice": (504, method_frame(1, Channel.Open())),
     "method only a server sends": (503, method_frame(1, Basic.QosOk())),
@@ -319,6 +323,13 @@ class TestClosing:
         wire.send(0, Connection.CloseOk())
         assert wire.read_to_end() == b""
         broker.expect(queue)
+
+    def test_a_client_that_closes_gets_to_hang_up_first(self, broker):
+        """Some clients take an end of stream right behind close-ok for a lost connection."""
+        wire = broker.wire()
+        wire.call(0, Connection.Close(200, "done", 0, 0), Connection.CloseOk)
+        with pytest.raises(TimeoutError):
+            wire.read_frame(0.2)
 
     def test_publishes_just_before_a_close_are_kept(self, broker):
         queue, wire = broker.queue(), broker.wire()

@@ -247,6 +247,39 @@ class TestDeadLettering:
         broker.ch.queue_delete(queue)
         broker.expect(dead, "rejected")
 
+    def test_a_dead_letter_routing_key_keeps_the_cc_header_but_does_not_route_by_it(self, broker):
+        dlx = broker.exchange("direct")
+        dead, copied = broker.bound_queue(dlx, "dead"), broker.bound_queue(dlx, "copy")
+        queue = broker.queue(dead_letter_exchange=dlx, dead_letter_routing_key="dead")
+        broker.fill(queue, "m", headers={"CC": ["copy"]})
+        broker.ch.basic_reject(get(broker.ch, queue).tag, requeue=False)
+        [letter] = broker.expect(dead, "m")
+        assert letter.headers["CC"] == ["copy"]
+        broker.expect(copied)
+
+    @pytest.mark.moonhare_only  # RabbitMQ tries again only after minutes
+    @pytest.mark.parametrize("obstacle", ["no exchange", "no binding", "a full queue"])
+    def test_at_least_once_holds_a_letter_until_it_can_arrive(self, broker, obstacle):
+        dlx, dead = broker.exchange_name(), broker.queue(max_length=1, overflow="reject-publish")
+        queue = broker.queue(
+            queue_type="quorum",
+            overflow="reject-publish",
+            dead_letter_strategy="at-least-once",
+            dead_letter_exchange=dlx,
+        )
+        if obstacle != "no exchange":
+            broker.exchange("fanout", dlx)
+        if obstacle == "a full queue":
+            broker.ch.queue_bind(dead, dlx)
+        broker.fill(dead, "in the way")
+        broker.fill(queue, "m")
+        broker.ch.basic_reject(get(broker.ch, queue).tag, requeue=False)
+        broker.expect(queue)
+        broker.expect(dead, "in the way")
+        broker.ch.queue_bind(dead, broker.exchange("fanout", dlx))
+        [letter] = broker.expect(dead, "m")
+        assert letter.deaths == [(queue, "rejected", 1)]
+
 
 class TestPriorities:
     def test_higher_first_absent_as_zero_and_capped_at_the_maximum(self, broker):
@@ -425,6 +458,16 @@ class TestDirectReplyTo:
                 client.tag,
                 "id",
             )
+
+    def test_a_mandatory_reply_to_a_requester_that_has_gone_is_not_returned(self, broker):
+        requests, ch = broker.queue(), broker.foreign_channel()
+        broker.consume(self.PSEUDO_QUEUE, ch, auto_ack=True)
+        ch.basic_publish("", requests, "m", BasicProperties(reply_to=self.PSEUDO_QUEUE))
+        [request] = broker.expect(requests, "m")
+        ch.connection.close()
+        wire = broker.wire()
+        wire.publish_all(1, request.properties.reply_to, [b"late"], mandatory=True)
+        wire.expect_silence(1)
 
     def test_misuse_closes_the_channel(self, broker):
         requests = broker.queue()

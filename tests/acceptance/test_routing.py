@@ -188,6 +188,13 @@ def test_alternate_exchange_may_be_declared_later(broker):
     assert broker.contents(queue) == ["late"]
 
 
+def test_an_empty_alternate_exchange_is_none_and_not_the_default_exchange(broker):
+    main, queue = broker.exchange("direct", arguments={"alternate-exchange": ""}), broker.queue()
+    with pytest.raises(UnroutableError):
+        broker.publish(main, queue, "m", mandatory=True)
+    broker.expect(queue)
+
+
 def test_match_on_a_dead_end_exchange_bypasses_the_alternate_and_is_returned(broker):
     alternate, dead_end = broker.exchange("fanout"), broker.exchange("fanout")
     main = broker.exchange("direct", arguments={"alternate-exchange": alternate})

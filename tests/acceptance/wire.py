@@ -16,6 +16,7 @@ STALL = 0.5  # seconds without progress after which a flood counts as held back
 PROTOCOL_HEADER = b"AMQP\x00\x00\x09\x01"
 METHOD, HEADER, BODY, HEARTBEAT = 1, 2, 3, 8
 FRAME_OVERHEAD = 8
+DELIVER = struct.pack(">I", Basic.Deliver.INDEX)
 
 REPLY_NAMES = {
     312: "NO_ROUTE",
@@ -32,6 +33,7 @@ REPLY_NAMES = {
     506: "RESOURCE_ERROR",
     530: "NOT_ALLOWED",
     540: "NOT_IMPLEMENTED",
+    541: "INTERNAL_ERROR",
 }
 CAPABILITIES = {"authentication_failure_close": True, "consumer_cancel_notify": True}
 
@@ -202,6 +204,22 @@ class Wire:
         payload = bytes(self._buffer[7 : 7 + size])
         del self._buffer[: size + FRAME_OVERHEAD]
         return kind, channel, payload
+
+    def read_deliveries(self):
+        """Waits for frames and takes all that have come, far faster than `read`. Returns the
+        (tag, redelivered, body) of each delivery; nothing else may come."""
+        deliveries = []
+        while not deliveries or len(self._buffer) > 1024:
+            _, _, method = self.read_frame()
+            assert method[:4] == DELIVER, method
+            tag, redelivered = struct.unpack_from(">Q?", method, 5 + method[4])
+            size, body = struct.unpack_from(">Q", self.read_frame()[2], 4)[0], b""
+            while len(body) < size:
+                body += self.read_frame()[2]
+            deliveries.append((tag, redelivered, body))
+            if len(deliveries) == 1000:
+                break
+        return deliveries
 
     def read(self, timeout=PATIENCE):
         """The next complete method, with its content if it has any. Skips heartbeats."""
