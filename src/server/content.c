@@ -5,7 +5,7 @@
 
 /* From here on a body is sent from its message, as copying it costs more than pointing at it.
  * Anything smaller fits into one frame of any connection. */
-enum { SPLICED_BYTES_MIN = FRAME_SIZE_MIN - FRAME_OVERHEAD };
+enum { SPLICED_BYTES_MIN = 1024 };
 
 static void splice_body(const struct channel *channel, struct message *message) {
     struct output *output = &channel->connection->output;
