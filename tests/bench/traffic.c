@@ -205,13 +205,17 @@ static bool all_arrived(void) {
 
 void traffic_run(double deadline, uint64_t limit) {
     latency_count = 0;
+    bool was_flushed = true;
     for (unsigned round = 0;; round++) {
         if (now_seconds() > deadline)
             limit = published;
         uint64_t before = published;
-        if (send_all(round, limit) && published >= limit && all_arrived())
+        bool is_flushed = send_all(round, limit);
+        if (is_flushed && published >= limit && all_arrived())
             return;
-        receive_all(published == before);
+        /* A publisher whose buffer has just emptied can go on, though no event will say so. */
+        receive_all(published == before && (was_flushed || !is_flushed));
+        was_flushed = is_flushed;
     }
 }
 
