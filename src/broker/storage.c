@@ -74,11 +74,12 @@ void storage_run(void) {
         checkpoint_due = false;
     }
     seal_if_due();
+    /* Eviction is last to get at the spool: it can fill it for ever, and publishers wait for it. */
     turn_begin_share();
-    has_more_work = cache_run();
-    turn_begin_share();
-    has_more_work |= checkpoint_run();
+    has_more_work = checkpoint_run();
     extents_compact();
+    turn_begin_share();
+    has_more_work |= cache_run();
     spool_advance();
     segments_reap();
     broker_update_alarms();

@@ -217,7 +217,7 @@ uint64_t journal_position(void) {
 }
 
 bool journal_is_backed_up(void) {
-    return records_size(&journal.open) >= 2 * store.tuning.batch_bytes;
+    return records_size(&journal.open) >= store.tuning.batch_bytes;
 }
 
 bool journal_is_settled(void) {

@@ -29,7 +29,7 @@ static COLD void grow(struct records *records, size_t size) {
     struct records grown = {.seed = records->seed};
     /* A block for aligning, and one for padding. */
     buffer_grow(&grown.buffer,
-                kept.size + (size > kept.size ? size : kept.size) + 2UL * DISK_BLOCK);
+                kept.size + (size > kept.size / 2 ? size : kept.size / 2) + 2UL * DISK_BLOCK);
     grown.start = gap_to_block((uintptr_t)grown.buffer.data);
     buffer_commit(&grown.buffer, store_bytes(grown.buffer.data + grown.start, kept));
     buffer_free(&records->buffer);

@@ -11,7 +11,7 @@
 
 #define DEFAULT_TUNING                                                                           \
     {                                                                                            \
-        .page_slots = 2048, .page_bytes = 256 * KIB, .cache_bytes = 4 * MIB, .batch_bytes = MIB, \
+        .page_slots = 2048, .page_bytes = 256 * KIB, .cache_bytes = 2 * MIB, .batch_bytes = MIB, \
         .segment_bytes = 16 * MIB, .journal_bytes = 32 * MIB, .reserve_bytes = 4 * MIB,          \
     }
 
