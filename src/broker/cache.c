@@ -8,6 +8,7 @@
 #include "broker/page_disk.h"
 #include "broker/placement.h"
 #include "broker/work.h"
+#include "store/journal.h"
 #include "store/space.h"
 #include "store/spool.h"
 
@@ -230,7 +231,9 @@ static bool evict(struct page *page) {
         page_store(page);
     }
     cache_unload(page);
-    merge_small_pages(page);
+    /* Not in recovery: a page whose settlement is yet to be replayed may have lost its segment. */
+    if (journal.is_open)
+        merge_small_pages(page);
     return true;
 }
 
