@@ -129,7 +129,7 @@ bool storage_open(const struct disk *disk, const char *path, struct error *error
 
 bool storage_close(struct error *error) {
     lane_logs_rest();
-    journal_retry();
+    journal_insist();
     space_probe();
     checkpoint_due = false;
     storage_drain();

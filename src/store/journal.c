@@ -24,6 +24,7 @@ static uint64_t spare_for_open;
 static bool reuses_file;
 static uint64_t changes_before_request;
 static uint64_t relied_batch;
+static uint64_t insisted_batch;
 static bool changed;
 static bool demanded;
 static bool last_was_empty;
@@ -118,7 +119,18 @@ static void finish_sealed(UNUSED struct job *job) {
         journal_retry();
 }
 
+/* Every batch takes a block, so slow consumers would use up the reserve before they had emptied a
+ * segment. Then their settlements could never be written, and no segment ever be removed. */
+static bool must_save_room(void) {
+    return !space.has_reserve && sealed.mark.batch > insisted_batch && space.free_bytes > 0 &&
+           (size_t)space.free_bytes < store.tuning.reserve_bytes / 4;
+}
+
 static void submit_sealed(void) {
+    if (unlikely(must_save_room())) {
+        journal.stalled = true;
+        return;
+    }
     sealed.job = (struct job){.run = run_sealed, .finish = finish_sealed};
     sealed.submitted = true;
     sealed.may_write_ahead = !space_is_low(0);
@@ -128,6 +140,11 @@ static void submit_sealed(void) {
 void journal_retry(void) {
     if (journal.stalled && !sealed.submitted)
         submit_sealed();
+}
+
+void journal_insist(void) {
+    insisted_batch = journal.open_batch;
+    journal_retry();
 }
 
 static void on_lazy_timer(UNUSED struct timer *timer) {
@@ -148,6 +165,7 @@ void journal_open(struct journal_mark next, uint64_t first_file) {
     oldest_file = first_file;
     spare_file = 0;
     spare_for_open = 0;
+    insisted_batch = 0;
     last_was_empty = true;
     timer_init(&lazy_timer, on_lazy_timer);
     open_batch();

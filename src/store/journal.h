@@ -24,7 +24,7 @@ struct journal {
     uint64_t durable_batch;
     uint64_t changes;    /* counts journal_note_change */
     uint64_t file_bytes; /* written since the last journal_switch_file */
-    bool stalled;        /* a write has failed, and is being tried again */
+    bool stalled;        /* a write has failed or waits for room, and is being tried again */
     struct records open;
 };
 
@@ -66,6 +66,9 @@ bool journal_wants_seal(void);
 void journal_seal(void);
 /* Tries a stalled write again. */
 void journal_retry(void);
+/* The same, and the batches up to the open one may take the last room on the disk: for when they
+ * let a segment go, or no more will follow. */
+void journal_insist(void);
 /* For a quiet moment. Has an empty batch follow the last one, so that damage to that one cannot
  * pass for a torn tail; and frees the buffers. */
 void journal_rest(void);

@@ -201,6 +201,7 @@ static bool may_go(struct segment *segment) {
     if (segment->kept_until_batch == 0) {
         segment->kept_until_batch = journal.open_batch;
         journal_note_change();
+        journal_insist();
     }
     return journal_is_durable(segment->kept_until_batch);
 }
