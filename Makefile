@@ -22,12 +22,15 @@ BROKER_SOURCES := $(CORE_SOURCES) $(filter-out $(CONTROL_SOURCES),$(wildcard src
 UNIT_SOURCES := $(wildcard tests/unit/test_*.c)
 UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c))
 UNIT_TESTS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
+# The crash simulation brings its own clock and log.
+CRASH_SOURCES := $(wildcard tests/crash/*.c) \
+	$(filter-out $(addprefix src/,base/clock.c base/log.c config/% http/% script/%),$(CORE_SOURCES))
 C_FILES := $(wildcard src/*/*.[ch] tests/*/*.[ch])
 # The folders of src/. Each may include from those before it.
 LAYERS := base amqp store broker exchange server script config http cli
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
-.PHONY: all run test check sanitize coverage bench lint format clean help
+.PHONY: all run test check crash sanitize coverage bench lint format clean help
 .SECONDARY:
 MAKEFLAGS += --no-print-directory
 JOBS = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -54,6 +57,9 @@ $(BUILD)/moonharectl: $(call objects,$(CONTROL_SOURCES))
 $(BUILD)/tests/unit/%: $(call objects,tests/unit/%.c $(UNIT_SUPPORT) $(CORE_SOURCES))
 	$(call link,$(BROKER_LIBS) -lcmocka)
 
+$(BUILD)/tests/crash: $(call objects,$(CRASH_SOURCES))
+	$(call link,$(BROKER_LIBS))
+
 -include $(wildcard $(BUILD)/objects/*/*/*.d)
 
 run: ## install what is missing, build, and start on conf/moonhare.yaml
@@ -63,12 +69,17 @@ run: ## install what is missing, build, and start on conf/moonhare.yaml
 
 test: ## install what is missing, build, and run all tests
 	@conf/install-packages build test
-	@$(MAKE) $(JOBS) all $(UNIT_TESTS)
+	@$(MAKE) $(JOBS) all $(UNIT_TESTS) $(BUILD)/tests/crash
 	@$(MAKE) check
 
 check: all $(UNIT_TESTS)
 	@set -e; for test in $(UNIT_TESTS); do $$test; done
+	@$(MAKE) crash CRASHES=300
 	MOONHARE_BUILD=$(BUILD) $(PYTHON) -B -m pytest tests/acceptance -q -n 4 $(ARGS)
+
+# A simulated crash frees nothing; the simulation checks for leaks itself, after a clean stop.
+crash: $(BUILD)/tests/crash ## the crash simulation: 10,000 crashes, or CRASHES; SEED shows one run
+	ASAN_OPTIONS=detect_leaks=0 $< $(if $(SEED),seed $(SEED),$(or $(CRASHES),10000))
 
 sanitize: ## the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 	@MOONHARE_SANITIZE=1 $(MAKE) test BUILD=$(BUILD)/sanitize OPTIMIZE='$(SANITIZERS)'
