@@ -7,9 +7,10 @@
 #include "broker/route.h"
 
 enum {
-    /* Spent when one is made and when it is routed, so that the line does not outgrow its server.
-     */
     DEAD_LETTER_UNITS = 16,
+    /* Once the line is this long, making a letter costs more of a share than routing one does. */
+    LONG_LINE = 4096,
+    LONG_LINE_UNITS = 16 * DEAD_LETTER_UNITS,
     RETRY_MS = 1000,
     /* Many held letters are tried less often, so that trying takes a small part of the time. */
     RETRIES_PER_MS = 20,
@@ -27,13 +28,22 @@ static struct list waiting = LIST_EMPTY_AT(waiting);
 static struct list held = LIST_EMPTY_AT(held);
 static struct timer retry_timer;
 static int64_t held_count;
+static int64_t letter_count;
+
+uint64_t dead_letters_made;
+
+bool dead_letters_pile_up(void) {
+    return letter_count - held_count > LONG_LINE;
+}
 
 static void line_up(struct dead_letter letter) {
     struct dead_letter *copy = memory_alloc(sizeof *copy);
     *copy = letter;
     list_append(&waiting, &copy->link);
-    queue_hold(letter.queue)->dying_count++;
-    turn_spend(DEAD_LETTER_UNITS);
+    queue_hold(letter.queue)->dying_count += !letter.refused;
+    letter_count++;
+    dead_letters_made++;
+    turn_spend(dead_letters_pile_up() ? LONG_LINE_UNITS : DEAD_LETTER_UNITS);
 }
 
 void dead_letter(struct queue *queue, struct place place, enum death_reason reason) {
@@ -51,7 +61,8 @@ void dead_letter_refused(struct queue *queue, struct message *message) {
 
 static void letter_free(struct dead_letter *letter) {
     list_remove(&letter->link);
-    letter->queue->dying_count--;
+    letter->queue->dying_count -= !letter->refused;
+    letter_count--;
     if (letter->refused)
         message_release(letter->refused);
     else
@@ -136,7 +147,7 @@ void dead_letters_route(void) {
             cache_demand(page);
         if (page && page->demanded)
             return;
-        if (route_letter(letter) || letter->queue->deleted)
+        if (route_letter(letter) || letter->refused || letter->queue->deleted)
             letter_free(letter);
         else
             hold(letter);

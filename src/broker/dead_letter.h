@@ -11,8 +11,12 @@
 
 /* For a message that is out. It is settled at once if the queue has no dead-letter exchange. */
 void dead_letter(struct queue *queue, struct place place, enum death_reason reason);
-/* For one that the queue did not take in. */
+/* For one that the queue did not take in. It was never promised anything, and is not held. */
 void dead_letter_refused(struct queue *queue, struct message *message);
+
+/* A publisher whose messages make dead letters has to wait while they pile up. */
+extern uint64_t dead_letters_made;
+bool dead_letters_pile_up(void);
 
 /* Routes dead letters while the turn's share lasts. */
 void dead_letters_route(void);

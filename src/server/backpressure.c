@@ -7,6 +7,7 @@
 #include "amqp/reply.h"
 #include "base/log.h"
 #include "broker/cache.h"
+#include "broker/dead_letter.h"
 #include "broker/storage.h"
 #include "server/input.h"
 
@@ -19,7 +20,6 @@ static uint64_t loads_seen;
 static struct list blocked = LIST_EMPTY_AT(blocked);
 /* libev cannot watch for a hang-up without watching for input, so an epoll set of our own does. */
 static ev_io hang_ups;
-static size_t held_bytes;
 static struct timer hoard_timer;
 
 static void on_hang_up(UNUSED struct ev_loop *loop, ev_io *watcher, UNUSED int events) {
@@ -28,25 +28,43 @@ static void on_hang_up(UNUSED struct ev_loop *loop, ev_io *watcher, UNUSED int e
         connection_destroy(event.data.ptr, "the client hung up while it was blocked");
 }
 
-/* Half-sent messages and open transactions can keep the alarm up, while the alarm keeps them from
- * ending. When they hold half of the limit, the largest one that has stood still has to go. */
+static size_t unread_hoard(const struct connection *connection) {
+    bool stands_still = connection->writer.active &&
+                        clock_steady_ms - connection->socket_full_at_ms >= HOARD_PATIENCE_MS;
+    return stands_still ? output_pending(&connection->output) : 0;
+}
+
+static size_t unfinished_hoard(const struct connection *connection) {
+    return clock_steady_ms - connection->held_at_ms >= HOARD_PATIENCE_MS ? connection->held_bytes
+                                                                         : 0;
+}
+
+/* Half-sent messages, open transactions and unread output cannot go to disk, and so can keep the
+ * alarm up for ever. When they hold half of the limit, the largest that stands still has to go. */
 static void on_hoard_check(UNUSED struct timer *timer) {
-    if (held_bytes <= broker.limits.memory_bytes / 2)
-        return;
     struct connection *largest = NULL;
+    size_t largest_bytes = 0;
+    size_t total_bytes = 0;
     list_for_each (link, &connections) {
         struct connection *connection = CONTAINER_OF(link, struct connection, link);
-        if (clock_steady_ms - connection->held_at_ms >= HOARD_PATIENCE_MS &&
-            connection->held_bytes > (largest ? largest->held_bytes : 0))
+        size_t bytes = unfinished_hoard(connection) + unread_hoard(connection);
+        total_bytes += connection->held_bytes + unread_hoard(connection);
+        if (bytes > largest_bytes) {
             largest = connection;
+            largest_bytes = bytes;
+        }
     }
-    if (!largest)
+    if (!largest || !broker.memory_alarm || total_bytes <= broker.limits.memory_bytes / 2)
         return;
     struct error error;
-    error_format(&error, REPLY_RESOURCE_ERROR,
-                 "memory is short, and %zu bytes are held in unfinished messages or transactions",
-                 largest->held_bytes);
-    connection_fail(largest, &error, METHOD_NONE);
+    error_format(&error, REPLY_RESOURCE_ERROR, "memory is short, and %zu bytes are held in %s",
+                 largest_bytes,
+                 unread_hoard(largest) ? "output that the client does not read"
+                                       : "unfinished messages or transactions");
+    if (unread_hoard(largest))
+        connection_destroy(largest, error.text);
+    else
+        connection_fail(largest, &error, METHOD_NONE);
 }
 
 void backpressure_init(void) {
@@ -113,10 +131,15 @@ bool backpressure_check_replies(struct connection *connection) {
     return true;
 }
 
+static ALWAYS_INLINE bool outruns_broker(const struct connection *connection) {
+    return storage_stalls(connection->journalled) ||
+           (unlikely(connection->made_dead_letters) && dead_letters_pile_up());
+}
+
 bool backpressure_check_publish(struct connection *connection) {
     if (broker_blocks_publishers())
         backpressure_pause(connection, PAUSE_ALARM);
-    else if (unlikely(storage_stalls(connection->journalled)))
+    else if (unlikely(outruns_broker(connection)))
         backpressure_pause(connection, PAUSE_WRITING);
     else
         return backpressure_check_replies(connection);
@@ -131,12 +154,10 @@ void backpressure_note_sent(struct connection *connection) {
 void backpressure_hold(struct connection *connection, size_t bytes) {
     connection->held_bytes += bytes;
     connection->held_at_ms = clock_steady_ms;
-    held_bytes += bytes;
 }
 
 void backpressure_release(struct connection *connection, size_t bytes) {
     connection->held_bytes -= bytes;
-    held_bytes -= bytes;
 }
 
 void backpressure_resume(void) {
@@ -154,7 +175,7 @@ void backpressure_review(void) {
     /* In an alarm they go on as well, to be told that they are blocked. */
     list_for_each (link, &awaiting_writes) {
         struct connection *connection = CONTAINER_OF(link, struct connection, paused_link);
-        if (alarm || !storage_stalls(connection->journalled))
+        if (alarm || !outruns_broker(connection))
             backpressure_pause(connection, PAUSE_TURN);
     }
     while (loads_seen != cache.loads && !list_is_empty(&awaiting_loads))
@@ -168,8 +189,7 @@ void backpressure_review(void) {
                 connection_send(connection, 0, &(struct method){.id = CONNECTION_UNBLOCKED});
             backpressure_pause(connection, PAUSE_TURN);
         }
-    } else if (broker.memory_alarm && held_bytes > broker.limits.memory_bytes / 2 &&
-               !timer_is_running(&hoard_timer)) {
+    } else if (broker.memory_alarm && !timer_is_running(&hoard_timer)) {
         timer_start(&hoard_timer, HOARD_CHECK_MS);
     }
 }

@@ -16,6 +16,8 @@
 
 enum { METHOD_UNITS = 4 };
 
+static struct list requeueing = LIST_EMPTY_AT(requeueing);
+
 static bool handle_flow(struct call *call) {
     call->answer.flags = FLOW_ACTIVE;
     return call->request->flags & FLOW_ACTIVE ||
@@ -99,11 +101,14 @@ static enum outcome run_handler(struct channel *channel, const struct method *me
 }
 
 static void release(struct channel *channel) {
+    if (channel->state == CHANNEL_CLOSING)
+        return;
     confirms_release(channel);
     publisher_release(channel);
     transaction_release(channel);
     subscriptions_release(channel);
-    settlement_release(channel);
+    if (!settlement_release(channel))
+        list_append(&requeueing, &channel->requeueing_link);
     memory_free_bytes(channel->last_queue);
     channel->last_queue = (struct bytes){0};
     channel->state = CHANNEL_CLOSING;
@@ -114,7 +119,22 @@ void channel_destroy(struct channel *channel) {
     channel->connection->channels.items[channel->number] = NULL;
     channel->connection->channel_count--;
     server_totals.channels--;
-    memory_free(channel, sizeof *channel);
+    channel->connection = NULL;
+    if (!list_is_linked(&channel->requeueing_link))
+        memory_free(channel, sizeof *channel);
+}
+
+void channels_requeue(void) {
+    struct channel *channel = LIST_FIRST_OF(&requeueing, struct channel, requeueing_link);
+    if (!channels_are_requeueing() || !settlement_release(channel))
+        return;
+    list_remove(&channel->requeueing_link);
+    if (!channel->connection)
+        memory_free(channel, sizeof *channel);
+}
+
+bool channels_are_requeueing(void) {
+    return !list_is_empty(&requeueing);
 }
 
 void channel_fail(struct channel *channel, const struct error *error, uint32_t cause) {
@@ -152,6 +172,7 @@ static void channel_create(struct connection *connection, uint16_t number) {
     channel->number = number;
     channel->connection = connection;
     list_init(&channel->over_prefetch);
+    list_init(&channel->requeueing_link);
     confirms_init(channel);
     settlement_init(channel);
     while (connection->channels.count <= number)

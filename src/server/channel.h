@@ -45,7 +45,8 @@ struct confirms {
 struct channel {
     enum channel_state state;
     uint16_t number;
-    struct connection *connection;
+    struct connection *connection; /* NULL once it is destroyed, and only still requeueing */
+    struct list requeueing_link;
     struct transaction *transaction; /* after tx.select */
 
     uint64_t last_tag;
@@ -97,6 +98,9 @@ void channel_send(struct channel *channel, const struct method *method);
 /* Gives back all that the channel holds, and sends channel.close. */
 void channel_fail(struct channel *channel, const struct error *error, uint32_t cause);
 void channel_destroy(struct channel *channel);
+/* Goes on with closed channels that had too much unacknowledged to requeue in one turn. */
+void channels_requeue(void);
+bool channels_are_requeueing(void);
 
 /* Replaces an empty queue name by the one last declared on this channel. */
 bool channel_expand_queue_name(const struct channel *channel, struct bytes *name,

@@ -61,6 +61,7 @@ static void send_output(struct connection *connection) {
         shutdown(socket, SHUT_RDWR);
     } else if (connection->output.total_sent < end) {
         ev_io_start(EV_DEFAULT, &connection->writer);
+        connection->socket_full_at_ms = clock_steady_ms;
     }
 }
 

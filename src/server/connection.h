@@ -27,7 +27,7 @@ enum pause {
     PAUSE_NONE,
     PAUSE_TURN,    /* its share of this turn is spent */
     PAUSE_ALARM,   /* it publishes, and memory or disk is short */
-    PAUSE_WRITING, /* it publishes faster than the disk writes */
+    PAUSE_WRITING, /* it publishes faster than the disk writes, or dead letters are routed */
     PAUSE_LOADING, /* it asks for a message that has to come from the disk */
     PAUSE_REPLIES, /* it asks faster than it reads the answers */
 };
@@ -68,6 +68,7 @@ struct connection {
     size_t input_handled;
     struct channel *borrower; /* whose publisher has a view into the input */
     bool journalled;          /* its last message went into the journal */
+    bool made_dead_letters;   /* and pushed another out of a queue */
     struct streamed_frame streamed;
     size_t held_bytes;  /* in messages that are half sent or uncommitted */
     int64_t held_at_ms; /* when that last grew */
@@ -75,6 +76,7 @@ struct connection {
     struct output output;
     struct gate gates[2]; /* in order; a batch of 0 is no gate */
     struct list gated_link;
+    int64_t socket_full_at_ms; /* when `writer` was started */
     bool write_failed;
     bool hangs_up;           /* when the output has left */
     uint64_t replies_begin;  /* where in the output stream the last delivery ended */

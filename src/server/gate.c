@@ -8,11 +8,13 @@ static bool is_open(const struct gate *gate) {
     return journal_is_durable(gate->batch) || (journal.stalled && !gate->for_answer);
 }
 
+/* The only place where a gate opens, so that what waited behind it is sure to be sent. */
 static void drop_open_gates(struct connection *connection) {
     struct gate *gates = connection->gates;
     while (gates[0].batch != 0 && is_open(&gates[0])) {
         gates[0] = gates[1];
         gates[1] = (struct gate){0};
+        connection_schedule_flush(connection);
     }
     if (gates[0].batch == 0)
         list_remove(&connection->gated_link);
@@ -31,9 +33,7 @@ void gate_add(struct connection *connection, uint64_t batch, enum gate_reason re
     list_move_to_end(&gated, &connection->gated_link);
 }
 
-uint64_t gate_position(struct connection *connection) {
-    if (unlikely(connection->gates[0].batch != 0))
-        drop_open_gates(connection);
+uint64_t gate_position(const struct connection *connection) {
     return connection->gates[0].batch ? connection->gates[0].position
                                       : output_end(&connection->output);
 }
@@ -44,11 +44,6 @@ void gate_forget(struct connection *connection) {
 }
 
 void gates_review(void) {
-    list_for_each (link, &gated) {
-        struct connection *connection = CONTAINER_OF(link, struct connection, gated_link);
-        if (is_open(&connection->gates[0])) {
-            drop_open_gates(connection);
-            connection_schedule_flush(connection);
-        }
-    }
+    list_for_each (link, &gated)
+        drop_open_gates(CONTAINER_OF(link, struct connection, gated_link));
 }

@@ -24,7 +24,7 @@ static inline void gate_close(struct connection *connection, uint64_t batch,
 }
 
 /* The place in the stream up to which output may be sent now. */
-uint64_t gate_position(struct connection *connection);
+uint64_t gate_position(const struct connection *connection);
 void gate_forget(struct connection *connection);
-/* Schedules a flush of each connection whose gate may have opened. */
+/* Opens the gates whose batch is durable, and schedules their connections' flush. */
 void gates_review(void);

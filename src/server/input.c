@@ -9,6 +9,7 @@
 #include "amqp/frame.h"
 #include "amqp/reply.h"
 #include "base/turn.h"
+#include "broker/broker.h"
 #include "server/backpressure.h"
 #include "server/channel.h"
 #include "server/handshake.h"
@@ -17,6 +18,8 @@
 
 enum {
     READ_BYTES = 512 << 10,
+    /* When memory is getting short: a connection that is paused keeps what it has read. */
+    FRUGAL_READ_BYTES = 16 << 10,
     /* A body frame is streamed if at least this much of it is still to come. */
     STREAMED_BYTES_MIN = 8 << 10,
     CATCH_UP_SHARES_MAX = 64,
@@ -228,7 +231,8 @@ void input_resume(struct connection *connection) {
 static ssize_t receive(struct connection *connection) {
     struct streamed_frame *streamed = &connection->streamed;
     struct buffer *input = &connection->input;
-    struct iovec spare = {buffer_reserve(input, READ_BYTES), READ_BYTES};
+    size_t size = memory_used < broker.limits.memory_bytes / 2 ? READ_BYTES : FRUGAL_READ_BYTES;
+    struct iovec spare = {buffer_reserve(input, size), size};
     if (likely(!streamed->channel)) {
         ssize_t count = recv(connection->reader.fd, spare.iov_base, spare.iov_len, 0);
         input->size += count > 0 ? (size_t)count : 0;

@@ -2,6 +2,7 @@
 
 #include "amqp/frame.h"
 #include "broker/broker.h"
+#include "broker/dead_letter.h"
 #include "broker/publish.h"
 #include "broker/route.h"
 #include "broker/storage.h"
@@ -66,9 +67,11 @@ static ALWAYS_INLINE bool publish(struct channel *channel, struct message *messa
         return false;
     if (unlikely(channel->transaction))
         return transaction_add_publish(channel, message, queues, publisher->mandatory, error);
+    uint64_t letters_before = dead_letters_made;
     journal_begin_request();
     bool accepted = queues && publisher_deliver(channel, message, queues, publisher->mandatory);
     channel->connection->journalled = journal_request_wrote();
+    channel->connection->made_dead_letters = dead_letters_made != letters_before;
     if (channel->confirms.selected && accepted)
         confirms_ack(channel, journal_end_request());
     else if (channel->confirms.selected)

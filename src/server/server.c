@@ -103,12 +103,14 @@ static void on_more_work(UNUSED struct ev_loop *loop, UNUSED ev_idle *watcher, U
 
 static void on_turn_end(struct ev_loop *loop, UNUSED ev_prepare *watcher, UNUSED int events) {
     backpressure_resume();
+    channels_requeue();
     work_run();
     gates_review();
     confirms_review();
     connections_flush();
     backpressure_review();
-    if (backpressure_has_waiting() || work_is_waiting() || connections_have_output())
+    if (backpressure_has_waiting() || channels_are_requeueing() || work_is_waiting() ||
+        connections_have_output())
         ev_idle_start(loop, &more_work);
     else
         ev_idle_stop(loop, &more_work);
@@ -161,6 +163,8 @@ void server_stop(void (*stopped)(void)) {
 void server_deinit(void) {
     close_listeners();
     drop_connections(NULL);
+    while (channels_are_requeueing())
+        channels_requeue();
     backpressure_deinit();
     timer_stop(&trim_timer);
     timer_stop(&stop_timer);

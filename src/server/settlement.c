@@ -9,6 +9,7 @@
 
 /* Checking walks all deliveries, so it is not done more often than this. */
 enum { TIMEOUT_CHECK_MS = 100 };
+enum { REQUEUED_AT_ONCE_MAX = 1 << 16 };
 
 static int64_t timeout_of(const struct queue *queue) {
     int64_t own_ms = queue->options.consumer_timeout_ms;
@@ -130,7 +131,10 @@ bool handle_basic_recover(struct call *call) {
     return true;
 }
 
-void settlement_release(struct channel *channel) {
-    settle_range(channel, 0, UINT64_MAX, VERDICT_REQUEUE, false);
+bool settlement_release(struct channel *channel) {
+    struct unacked *unacked = &channel->unacked;
     timer_stop(&channel->ack_timer);
+    for (size_t i = 0; i < REQUEUED_AT_ONCE_MAX && unacked->count > 0; i++)
+        settlement_finish(channel, unacked_seek(unacked, 0), VERDICT_REQUEUE);
+    return unacked->count == 0;
 }

@@ -5,8 +5,9 @@
 #include "server/channel.h"
 
 void settlement_init(struct channel *channel);
-/* Requeues all that is unacknowledged. */
-void settlement_release(struct channel *channel);
+/* Requeues what is unacknowledged, but no more than is quickly done. Returns whether that was all.
+ */
+bool settlement_release(struct channel *channel);
 
 /* Notes that the message went out under `channel->last_tag`. */
 void settlement_expect(struct channel *channel, struct queue *queue, struct place place,
