@@ -40,6 +40,8 @@ static void on_upkeep(UNUSED struct timer *timer) {
     changes_seen = journal.changes;
     quiet_upkeeps = quiet ? quiet_upkeeps + 1 : 0;
     space_probe();
+    if (broker.disk_alarm)
+        journal_drop_files(0, false); /* the one that was kept for reuse */
     journal_retry();
     cache_review();
     segments_review();

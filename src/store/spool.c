@@ -49,7 +49,8 @@ void spool_advance(void) {
     if (task->prepare)
         task->prepare(task);
     task->prepare = NULL;
-    if (!space_allows(task->bytes))
+    /* One that only closes a segment is what lets that segment be removed from a full disk. */
+    if (task->bytes > 0 && !space_allows(task->bytes))
         return;
     attempt.job = (struct job){.run = run_attempt, .finish = finish_attempt};
     attempt.task = task;
