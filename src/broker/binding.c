@@ -128,11 +128,12 @@ static bool bind(struct client *client, const struct binding_declaration *declar
     if (!find_ends(client, declaration, &ends, error))
         return false;
     struct buffer identity = identity_of(&ends, declaration);
-    bool bound = map_find(&ends.source->binding_index, buffer_bytes(&identity)) ||
-                 binding_create(&ends, declaration, buffer_bytes(&identity), occasion, error);
+    struct map_node *node = map_find(&ends.source->binding_index, buffer_bytes(&identity));
+    bool bound =
+        node || binding_create(&ends, declaration, buffer_bytes(&identity), occasion, error);
     buffer_free(&identity);
-    if (are_durable(&ends))
-        definitions_rely();
+    if (node)
+        definition_rely(&CONTAINER_OF(node, struct binding, node)->definition);
     return bound;
 }
 

@@ -12,6 +12,7 @@ static struct list definitions = LIST_EMPTY_AT(definitions);
 static struct list *walk_next = &definitions;
 static uint64_t walk_end_id;
 static uint64_t last_change_batch;
+static uint64_t written_below_id; /* definitions with a lower id are known to be on disk */
 
 static struct definition_fields describe_queue(const struct queue *queue) {
     return (struct definition_fields){DEFINITION_QUEUE,
@@ -72,6 +73,12 @@ struct definition_fields definition_take_fields(struct record *record) {
     return fields;
 }
 
+static void note_change(uint64_t first_new_id) {
+    if (journal_is_durable(last_change_batch))
+        written_below_id = first_new_id;
+    last_change_batch = journal.open_batch;
+}
+
 void definition_add(struct definition *definition, enum definition_kind kind) {
     if (!store.disk)
         return;
@@ -83,7 +90,7 @@ void definition_add(struct definition *definition, enum definition_kind kind) {
         return;
     write_definition(definition, journal_begin);
     journal_end();
-    last_change_batch = journal.open_batch;
+    note_change(definition->id);
 }
 
 void definition_remove(struct definition *definition) {
@@ -97,11 +104,16 @@ void definition_remove(struct definition *definition) {
         return;
     buffer_put_number(journal_begin(RECORD_UNDEFINE, 8), definition->id, 8);
     journal_end();
-    last_change_batch = journal.open_batch;
+    note_change(next_definition_id);
 }
 
 void definitions_rely(void) {
     journal_rely_on(last_change_batch);
+}
+
+void definition_rely(const struct definition *definition) {
+    if (definition_is_durable(definition) && definition->id >= written_below_id)
+        definitions_rely();
 }
 
 void definitions_begin_walk(void) {

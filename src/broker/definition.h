@@ -40,8 +40,10 @@ static inline bool definition_is_durable(const struct definition *definition) {
 void definition_add(struct definition *definition, enum definition_kind kind);
 /* Does nothing for one that is not durable. */
 void definition_remove(struct definition *definition);
-/* The request that is being handled finds a durable thing there, or not there: its answer has to
- * wait until that is true on disk as well. */
+/* The request that is being handled finds this there, or finds some durable thing not there: its
+ * answer has to wait until that is true on disk as well. What is old costs no wait, so that
+ * consumers can declare it again while the disk is full. */
+void definition_rely(const struct definition *definition);
 void definitions_rely(void);
 
 /* Visits those that exist now and still do when their turn comes. NULL at the end. */

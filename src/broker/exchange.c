@@ -95,8 +95,8 @@ static bool check_equivalent(const struct exchange *exchange,
 }
 
 static bool found(const struct exchange *exchange) {
-    if (exchange && definition_is_durable(&exchange->definition))
-        definitions_rely();
+    if (exchange)
+        definition_rely(&exchange->definition);
     return exchange;
 }
 

@@ -122,8 +122,7 @@ static bool check_equivalent(const struct client *client, const struct queue *qu
 
 static struct queue *found(struct queue *queue) {
     queue_note_use(queue);
-    if (queue->durable)
-        definitions_rely();
+    definition_rely(&queue->definition);
     return queue;
 }
 
