@@ -174,6 +174,14 @@ static ALWAYS_INLINE enum step drop_some(struct queue *queue) {
 
 /* Delivering */
 
+/* A crash returns messages without the check in requeue. The lane's head is resident. */
+static ALWAYS_INLINE bool drop_if_over_limit(struct queue *queue, struct lane *lane) {
+    if (likely(slot_at(lane_head(lane))->deliveries <= queue->options.delivery_limit))
+        return false;
+    dead_letter(queue, take(queue, lane), DEATH_DELIVERY_LIMIT);
+    return true;
+}
+
 static ALWAYS_INLINE enum step deliver_one(struct queue *queue) {
     struct consumer *consumer = queue->ready_count > 0 ? consumers_choose(queue) : NULL;
     if (!consumer)
@@ -181,6 +189,8 @@ static ALWAYS_INLINE enum step deliver_one(struct queue *queue) {
     struct lane *lane = next_lane(queue);
     if (!head_is_resident(lane))
         return STEP_AWAITS_PAGE;
+    if (drop_if_over_limit(queue, lane))
+        return STEP_DONE;
     struct entry entry = hand_out(queue, lane);
     consumer_deliver(consumer, &entry);
     return STEP_DONE;
@@ -259,19 +269,23 @@ enum get_result queue_get(struct queue *queue, struct entry *entry, struct error
         return GET_FAILED;
     }
     queue_note_use(queue);
-    for (enum step step; (step = drop_some(queue)) != STEP_NOT_NEEDED;) {
+    do {
+        enum step step = drop_some(queue);
         if (step == STEP_AWAITS_PAGE)
             return await_page(queue, error);
-        if (turn_share_is_spent())
-            return GET_LATER;
-    }
-    if (queue->ready_count == 0)
-        return GET_EMPTY;
-    struct lane *lane = next_lane(queue);
-    if (!head_is_resident(lane))
-        return await_page(queue, error);
-    *entry = hand_out(queue, lane);
-    return GET_MESSAGE;
+        if (step == STEP_DONE)
+            continue;
+        if (queue->ready_count == 0)
+            return GET_EMPTY;
+        struct lane *lane = next_lane(queue);
+        if (!head_is_resident(lane))
+            return await_page(queue, error);
+        if (!drop_if_over_limit(queue, lane)) {
+            *entry = hand_out(queue, lane);
+            return GET_MESSAGE;
+        }
+    } while (!turn_share_is_spent());
+    return GET_LATER;
 }
 
 static void requeue(struct queue *queue, struct place place) {
