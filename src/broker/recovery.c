@@ -101,12 +101,12 @@ static bool apply_known(struct record *record, uint64_t position, struct error *
     return record->type < RECORD_TYPE_END;
 }
 
+static void note_loss(struct bytes remains) {
+    forget_message();
+    restore_note_loss(remains);
+}
+
 static bool apply(struct record *record, uint64_t position, struct error *error) {
-    if (!record) {
-        forget_message();
-        restore_note_loss();
-        return true;
-    }
     error->text[0] = '\0';
     if (apply_known(record, position, error) && !record->too_short)
         return true;
@@ -152,7 +152,7 @@ static bool load_checkpoint(struct error *error) {
 }
 
 bool recover(struct replay *replay, struct error *error) {
-    *replay = (struct replay){.apply = apply};
+    *replay = (struct replay){.apply = apply, .note_loss = note_loss};
     recovery.replay = replay;
     recovery.has_head = false;
     recovery.first_unlisted_id = 0;

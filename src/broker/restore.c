@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "broker/binding.h"
+#include "broker/placement.h"
 #include "broker/queue_flow.h"
 #include "store/progress.h"
 #include "store/store.h"
@@ -16,7 +17,10 @@ struct restored {
     struct list link;
     uint64_t id;
     struct queue *queue;
-    uint64_t losses_seen; /* when its last message was replayed */
+    /* For a repair's report. */
+    uint64_t losses_seen;                    /* when its last message was replayed */
+    uint64_t lanes_seen[UINT8_MAX / 64 + 1]; /* a bit for each with a message since that loss */
+    uint64_t lost_count;
     size_t size;
     uint8_t fields[]; /* of the RECORD_DEFINE, unless it is a queue's */
 };
@@ -24,6 +28,7 @@ struct restored {
 static struct map by_id;
 static struct list in_order = LIST_EMPTY_AT(in_order);
 static uint64_t losses;
+static struct buffer sightings; /* of struct placement: messages that lost records seem to hold */
 
 static struct bytes key_of(const uint64_t *id) {
     return (struct bytes){(const uint8_t *)id, sizeof *id};
@@ -99,28 +104,56 @@ static struct restored *make_up_queue(uint64_t id) {
     return restored;
 }
 
-struct lane *restore_find_lane(uint64_t lane_id) {
-    uint64_t id = lane_id >> LANE_BITS;
+static struct lane *lane_of(const struct restored *restored, uint64_t lane_id) {
     size_t index = lane_id & UINT8_MAX;
-    const struct restored *restored = find(id);
-    if (!restored && store.damages > 0 && id > 0)
-        restored = make_up_queue(id);
     struct queue *queue = restored ? restored->queue : NULL;
     return queue && index < queue->lane_count ? &queue->lanes[index] : NULL;
 }
 
-void restore_note_loss(void) {
-    losses++;
-    log_warning("an unreadable stretch of the journal is passed over: the messages, "
-                "acknowledgements and declarations in it are lost");
+struct lane *restore_find_lane(uint64_t lane_id) {
+    uint64_t id = lane_id >> LANE_BITS;
+    const struct restored *restored = find(id);
+    if (!restored && store.damages > 0 && id > 0)
+        restored = make_up_queue(id);
+    return lane_of(restored, lane_id);
+}
+
+/* A lost message shows as a gap before the next one of its lane. The last one has no next, and
+ * shows only if its placement is still legible. That is unchecked, so it is only ever counted. */
+void restore_note_loss(struct bytes remains) {
+    if (losses++ == 0)
+        log_warning("the messages, acknowledgements and declarations in unreadable parts of the "
+                    "journal are lost; a queue's newest messages may be missing from the counts");
+    for (; remains.size > PLACEMENT_SIZE; remains = bytes_skip(remains, 1)) {
+        if (remains.data[0] != RECORD_MESSAGE && remains.data[0] != RECORD_COPY)
+            continue;
+        struct placement seen = placement_take(&(struct record){.fields = bytes_skip(remains, 1)});
+        const struct lane *lane = lane_of(find(seen.lane_id >> LANE_BITS), seen.lane_id);
+        if (lane && remains.data[PLACEMENT_SIZE] == true && seen.sequence - lane->end < UINT32_MAX)
+            buffer_put(&sightings, (struct bytes){(const uint8_t *)&seen, sizeof seen});
+    }
 }
 
 void restore_note_gap(uint64_t lane_id, uint64_t count) {
     struct restored *restored = find(lane_id >> LANE_BITS);
-    if (count > 0 && restored->losses_seen != losses)
-        log_warning(OBJECT_FORMAT " lost up to %" PRIu64 " messages there",
-                    DESTINATION_ARGS(&restored->queue->destination), count);
+    uint64_t *seen = &restored->lanes_seen[(lane_id & UINT8_MAX) / 64];
+    uint64_t bit = 1ULL << lane_id % 64;
+    if (restored->losses_seen != losses)
+        memset(restored->lanes_seen, 0, sizeof restored->lanes_seen);
     restored->losses_seen = losses;
+    if (losses > 0 && !(*seen & bit))
+        restored->lost_count += count;
+    *seen |= bit;
+}
+
+static void count_sightings(void) {
+    for (size_t i = 0; i < sightings.size / sizeof(struct placement); i++) {
+        const struct placement *seen = (struct placement *)sightings.data + i;
+        struct restored *restored = find(seen->lane_id >> LANE_BITS);
+        const struct lane *lane = lane_of(restored, seen->lane_id);
+        if (lane && seen->sequence >= lane->end)
+            restored->lost_count++;
+    }
 }
 
 static bool create(const struct definition_fields *fields, struct error *error) {
@@ -150,9 +183,13 @@ static bool create(const struct definition_fields *fields, struct error *error) 
 
 bool restore_finish(struct error *error) {
     uint64_t done = 0;
+    count_sightings();
     list_for_each (link, &in_order) {
         struct restored *restored = CONTAINER_OF(link, struct restored, link);
         progress_note("restoring definitions", done++, by_id.count);
+        if (restored->lost_count > 0)
+            log_warning(OBJECT_FORMAT " lost up to %" PRIu64 " messages in the journal",
+                        DESTINATION_ARGS(&restored->queue->destination), restored->lost_count);
         if (restored->queue) {
             queue_finish_recovery(restored->queue);
             continue;
@@ -177,4 +214,5 @@ void restore_deinit(void) {
     list_for_each (link, &in_order)
         forget(CONTAINER_OF(link, struct restored, link));
     losses = 0;
+    buffer_free(&sightings);
 }

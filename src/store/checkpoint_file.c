@@ -11,7 +11,7 @@
 
 #define FORMAT_PREFIX "moonhare data format "
 
-enum { COPIES = 2, FORMAT_LINE_MAX = 40 };
+enum { COPIES = 2, FORMAT_LINE_MAX = 40, END_SIZE = RECORD_OVERHEAD + 2 * 8 };
 
 struct piece {
     struct task task;
@@ -177,19 +177,64 @@ static struct findings examine(struct checkpoint_contents *contents) {
     return findings;
 }
 
-static bool take_copy_if_better(struct checkpoint_contents *contents, size_t valid,
-                                struct error *error) {
-    struct checkpoint_contents copy;
-    bool read = read_file(FILE_CHECKPOINT_COPY, &copy, error);
-    struct findings findings = examine(&copy);
-    bool better =
-        read && findings.version == FORMAT_VERSION && (findings.whole || findings.valid > valid);
-    if (better && findings.whole)
+/* A crash can leave the copy one checkpoint ahead. No two have the same end. */
+static bool are_twins(const struct buffer *one, const struct buffer *other) {
+    return one->size == other->size && one->size >= END_SIZE &&
+           bytes_equal(bytes_skip(buffer_bytes(one), one->size - END_SIZE),
+                       bytes_skip(buffer_bytes(other), one->size - END_SIZE));
+}
+
+/* Replaces bad records by those of the twin. Returns false if both lack some record. */
+static bool mend(struct checkpoint_contents *contents, const struct buffer *twin) {
+    bool whole = true;
+    for (struct bytes rest = contents->records; rest.size > 0;) {
+        size_t at = contents->file.size - rest.size;
+        size_t size = records_verify(rest, 0);
+        if (size == 0) {
+            size = records_verify(bytes_skip(buffer_bytes(twin), at), 0);
+            memcpy(contents->file.data + at, twin->data + at, size);
+        }
+        whole &= size > 0;
+        rest = bytes_skip(rest, size > 0 ? size : 1);
+    }
+    return whole;
+}
+
+static bool consult_copy(struct checkpoint_contents *contents, size_t valid, struct error *error) {
+    struct checkpoint_contents other;
+    bool read = read_file(FILE_CHECKPOINT_COPY, &other, error);
+    struct findings findings = examine(&other);
+    bool usable = read && findings.version == FORMAT_VERSION;
+    if (usable && (findings.whole || findings.valid > valid)) {
+        struct checkpoint_contents worse = *contents;
+        *contents = other;
+        other = worse;
+    }
+    if (usable && findings.whole) {
         log_info("%s/" FILE_CHECKPOINT_COPY " is intact, and is used instead", store.path);
-    buffer_free(better ? &contents->file : &copy.file);
-    if (better)
-        *contents = copy;
+    } else if (read) {
+        read = store_damage(FILE_CHECKPOINT_COPY, findings.valid, "it is not whole either", error);
+        if (are_twins(&contents->file, &other.file) && mend(contents, &other.file))
+            log_info("between them, the two checkpoint files have every record");
+        else
+            log_warning("a part of the checkpoint is in neither file: the definitions and "
+                        "messages that it listed are lost, and cannot be named or counted");
+    }
+    buffer_free(&other.file);
     return read;
+}
+
+/* No checksum covers the first line. But a newer version replaces the copy first, so beside a whole
+ * twin of our format another number is damage. */
+static bool has_twin_of_our_format(const struct checkpoint_contents *contents) {
+    struct checkpoint_contents copy;
+    struct error ignored;
+    read_file(FILE_CHECKPOINT_COPY, &copy, &ignored);
+    struct findings findings = examine(&copy);
+    bool found = findings.whole && findings.version == FORMAT_VERSION &&
+                 are_twins(&contents->file, &copy.file);
+    buffer_free(&copy.file);
+    return found;
 }
 
 static bool has_data_files(bool *found, struct error *error) {
@@ -207,6 +252,8 @@ bool checkpoint_file_read(struct checkpoint_contents *contents, struct error *er
         return false;
     struct findings findings = examine(contents);
     checkpoints.size = contents->file.size;
+    if (findings.version > FORMAT_VERSION && has_twin_of_our_format(contents))
+        findings = (struct findings){0};
     if (findings.version > FORMAT_VERSION)
         return error_set(
             error, 0,
@@ -220,5 +267,5 @@ bool checkpoint_file_read(struct checkpoint_contents *contents, struct error *er
                                                                 : "a record fails its checksum";
     contents->exists = true;
     return store_damage(FILE_CHECKPOINT, findings.valid, fault, error) &&
-           take_copy_if_better(contents, findings.valid, error);
+           consult_copy(contents, findings.valid, error);
 }

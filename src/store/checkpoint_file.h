@@ -37,5 +37,5 @@ struct checkpoint_contents {
     bool exists;
 };
 
-/* Refuses a newer format. While repairing, it takes the copy if that is in a better state. */
+/* Refuses a newer format. While repairing, it takes from the copy what is damaged. */
 bool checkpoint_file_read(struct checkpoint_contents *contents, struct error *error);

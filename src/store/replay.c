@@ -98,20 +98,39 @@ static bool read_batch(struct reader *reader, const struct batch *batch, struct 
     return read_at(reader, batch->mark.file, batch->offset + BATCH_HEADER_SIZE, batch->size, error);
 }
 
-/* Applies what is in `reader->data`, which is the batch's records with perhaps some damage. */
-static bool apply_batch(struct reader *reader, struct journal_mark mark, struct error *error) {
+/* Applies the batch's records, which may have some damage. */
+static bool apply_batch(const struct reader *reader, struct journal_mark mark, struct bytes all,
+                        struct error *error) {
     uint64_t seed = record_seed(SEED_BATCH, mark.batch);
-    struct bytes rest = buffer_bytes(&reader->data);
-    while (rest.size > 0) {
-        uint64_t position = mark.position + reader->data.size - rest.size;
+    for (struct bytes rest = all; rest.size > 0;) {
+        struct bytes from = rest;
         struct record record;
-        bool valid = record_next_valid(&rest, seed, &record);
-        if (!valid)
+        if (!record_next_valid(&rest, seed, &record)) {
             records_skip_damage(&rest, seed);
-        if (!reader->replay->apply(valid ? &record : NULL, position, error))
+            reader->replay->note_loss((struct bytes){from.data, from.size - rest.size});
+        } else if (!reader->replay->apply(&record, mark.position + all.size - from.size, error)) {
             return false;
+        }
     }
     return true;
+}
+
+/* Applies what is left in `reader->data` of the batches from `mark` on that have no header. One
+ * stretch of damage can have spared only the first and the last of them. */
+static bool apply_gap(const struct reader *reader, struct journal_mark mark,
+                      const struct batch *after, struct error *error) {
+    struct bytes first = buffer_bytes(&reader->data);
+    if (!after)
+        return apply_batch(reader, mark, first, error);
+    uint64_t size = after->mark.position - mark.position;
+    if (after->mark.batch == mark.batch + 1 && size <= first.size)
+        return apply_batch(reader, mark, (struct bytes){first.data, size}, error);
+    struct bytes last = first;
+    records_skip_damage(&last, record_seed(SEED_BATCH, after->mark.batch - 1));
+    first.size -= last.size;
+    size = records_verify(last, record_seed(SEED_BATCH, after->mark.batch - 1));
+    struct journal_mark last_mark = {mark.file, after->mark.batch - 1, after->mark.position - size};
+    return apply_batch(reader, mark, first, error) && apply_batch(reader, last_mark, last, error);
 }
 
 /* The batch after `before` has no valid header. `after` is the next that has one, or NULL. */
@@ -134,9 +153,12 @@ static bool handle_gap(struct reader *reader, const struct batch *before, const 
     int64_t end = after && after->mark.file == mark.file ? (int64_t)after->offset
                                                          : store.disk->size(name.text);
     offset += BATCH_HEADER_SIZE;
+    /* Whatever lay in other files, or beyond this one's end, is not even seen. */
+    if (!after || after->mark.file != mark.file || end < (int64_t)offset)
+        reader->replay->note_loss(BYTES(""));
     return end <= (int64_t)offset ||
            (read_at(reader, mark.file, offset, (uint64_t)end - offset, error) &&
-            reader->replay->apply(NULL, mark.position, error) && apply_batch(reader, mark, error));
+            apply_gap(reader, mark, after, error));
 }
 
 /* Drops the batch if it is a torn tail. */
@@ -167,7 +189,7 @@ static bool walk(struct reader *reader, bool applying, struct error *error) {
         if (batch->mark.batch != expected && !handle_gap(reader, before, batch, applying, error))
             return false;
         if (!read_batch(reader, batch, error) ||
-            !(applying ? apply_batch(reader, batch->mark, error)
+            !(applying ? apply_batch(reader, batch->mark, buffer_bytes(&reader->data), error)
                        : check_batch(reader, batch, error)))
             return false;
         before = batch;

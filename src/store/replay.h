@@ -10,9 +10,9 @@
 struct replay {
     struct journal_mark from;
     uint64_t last_batch_needed; /* that is known to have been durable; or 0 */
-    /* Takes each record with its position. While repairing, NULL stands for records that are lost.
-     */
     bool (*apply)(struct record *record, uint64_t position, struct error *error);
+    /* While repairing: records are lost here. Takes what is left of them, which may be nothing. */
+    void (*note_loss)(struct bytes remains);
 
     /* Set by journal_replay, for journal_open. */
     struct journal_mark next;

@@ -127,8 +127,10 @@ static bool set_aside(const char *name, struct error *error) {
     store.disk->close(from);
     if (to >= 0)
         store.disk->close(to);
-    if (result < 0 && result != -EIO)
+    if (result < 0 && result != -EIO) {
+        store.disk->remove(copy);
         return store_fail("write", copy, result, error);
+    }
     log_info("kept a copy as %s/%s", store.path, copy);
     return true;
 }
