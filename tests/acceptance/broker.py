@@ -228,7 +228,7 @@ class Broker:
 
     def dead_letter_pair(self, **options):
         """A queue, and the queue that it dead-letters into through the default exchange."""
-        dead = self.queue()
+        dead = self.queue(durable=options.get("durable", False))
         return self.queue(dead_letter_exchange="", dead_letter_routing_key=dead, **options), dead
 
     def publish(self, exchange, key, body, mandatory=False, **properties):
@@ -329,7 +329,7 @@ def time_limit(seconds):
         pytest.fail(f"still waiting for the broker after {seconds} s")
 
     previous = signal.signal(signal.SIGALRM, expired)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
+    signal.setitimer(signal.ITIMER_REAL, seconds, seconds)  # again, as pika may swallow the failure
     try:
         yield
     finally:

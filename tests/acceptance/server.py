@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import time
+import zlib
 from pathlib import Path
 
 from broker import Broker
@@ -52,17 +53,27 @@ class Server:
     rlimits  {resource.RLIMIT_...: (soft, hard)}
     host     where AMQP listens; HTTP is always on 127.0.0.1
     flags    further arguments of `moonhare serve`
-
-    `environment` adds to that of the next start.
+    data_dir     in place of `folder`/data
+    environment  {name: value}, added to ours
     """
 
-    def __init__(self, folder, config="", files=None, rlimits=None, host="127.0.0.1", flags=()):
+    def __init__(
+        self,
+        folder,
+        config="",
+        files=None,
+        rlimits=None,
+        host="127.0.0.1",
+        flags=(),
+        data_dir=None,
+        environment=None,
+    ):
         self.folder = Path(folder)
         self.config_file = self.folder / "moonhare.yaml"
-        self.data_dir = self.folder / "data"
+        self.data_dir = data_dir or self.folder / "data"
         self.host = host
         self.process = None
-        self.environment = {}
+        self.environment = environment or {}
         self._log_file = self.folder / "stderr.log"
         self._rlimits, self._flags = rlimits or {}, flags
         self._broker = None
@@ -101,6 +112,10 @@ class Server:
 
     def start(self):
         """Returns once the broker answers a protocol header."""
+        self.launch()
+        self.wait_until(self._answers, "an answer on the AMQP port", START_STOP_PATIENCE)
+
+    def launch(self):
         options = {
             "--config": self.config_file,
             "--data-dir": self.data_dir,
@@ -117,7 +132,6 @@ class Server:
                 env={**os.environ, **self.environment},
                 preexec_fn=self._apply_rlimits if self._rlimits else None,
             )
-        self._wait_until(self._answers, "an answer on the AMQP port", START_STOP_PATIENCE)
 
     def _apply_rlimits(self):
         for kind, limits in self._rlimits.items():
@@ -130,7 +144,7 @@ class Server:
                 return bool(peer.recv(4096))
         return False
 
-    def _wait_until(self, probe, what, patience=PATIENCE):
+    def wait_until(self, probe, what, patience=PATIENCE):
         deadline = time.monotonic() + patience
         while not (found := probe()):
             assert self.running, f"the broker exited with {self.process.returncode}:\n{self.log}"
@@ -140,7 +154,7 @@ class Server:
 
     def wait_for_log(self, pattern, start=0):
         """Waits for a whole line of `log[start:]` that matches; returns all of `log[start:]`."""
-        self._wait_until(
+        self.wait_until(
             lambda: re.search(f"(?:{pattern}).*\n", self.log[start:]), f"/{pattern}/ in the log"
         )
         return self.log[start:]
@@ -229,8 +243,15 @@ class Server:
                 total += path.stat().st_size
         return total
 
+    def snapshot(self):
+        """Names, times and contents of all that is in the data folder."""
+        return {
+            path.name: (path.stat().st_mtime_ns, path.is_file() and zlib.crc32(path.read_bytes()))
+            for path in self.data_dir.iterdir()
+        }
+
     def wait_for_folder_below(self, size):
-        self._wait_until(lambda: self.folder_bytes() < size, f"a folder below {size} bytes", 20)
+        self.wait_until(lambda: self.folder_bytes() < size, f"a folder below {size} bytes", 20)
 
     def close(self):
         """Stops the broker if need be, and gives up its ports."""
