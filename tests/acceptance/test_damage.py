@@ -15,6 +15,8 @@ from server import Server
 from test_cli import only_line
 from test_http import call
 
+pytestmark = pytest.mark.moonhare_only
+
 BLOCK, SIZE = 4096, 300
 STORED, ALL = 1500, 1560  # in each queue, in a segment and in all; the rest is in the journal
 QUEUES = {"one": 0, "two": 10_000, "copy": 10_000}  # the first number in each
