@@ -12,12 +12,15 @@ from lua_scripts import PATIENT, routing
 from wire import HEARTBEAT, frame, method_frame, publish_frames
 
 
+@pytest.mark.time_limit(60)
 def test_dead_letters_of_many_publishers_do_not_pile_up(serve):
     server = serve()
     broker = server.broker
     dead = broker.queue(max_length=10)
     queue = broker.queue(max_length=10, dead_letter_exchange="", dead_letter_routing_key=dead)
     wires = [broker.wire() for _ in range(8)]
+    for wire in wires:
+        wire.patience = 40  # for a sanitized broker to work through all that the sockets hold
     burst = b"".join(publish_frames(1, "", queue, b"m")) * 10_000
     with server.memory_grows_less_than(24 * MIB):
         for _ in range(10):

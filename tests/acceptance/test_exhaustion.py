@@ -127,7 +127,9 @@ class TestClientsThatNeverRead:
         with server.memory_grows_less_than(LEEWAY):
             assert wire.flood(again, FLOOD) < FLOOD
             broker.expect_service()
+        port = wire.socket.getsockname()[1]
         wire.reset()
+        server.wait_for_log(f":{port} closed")  # until then its requests may take the message
         broker.expect(queue, "m" * size + "*")
 
     @pytest.mark.moonhare_only

@@ -140,6 +140,7 @@ class Command:
 class Wire:
     def __init__(self, parameters):
         self.parameters = parameters
+        self.patience = PATIENCE  # of `write` and `expect`
         self.socket = socket.create_connection((parameters.host, parameters.port), PATIENCE)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._buffer = bytearray()
@@ -165,7 +166,7 @@ class Wire:
         return sent
 
     def write(self, *frames):
-        self.socket.settimeout(PATIENCE)
+        self.socket.settimeout(self.patience)
         self.socket.sendall(b"".join(frames))
 
     def send(self, channel, method):
@@ -248,7 +249,7 @@ class Wire:
                 return self._partial.pop(channel)
 
     def expect(self, channel, method_class):
-        command = self.read()
+        command = self.read(self.patience)
         assert (command.channel, type(command.method)) == (channel, method_class), command.method
         return command
 
