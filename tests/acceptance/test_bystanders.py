@@ -79,8 +79,9 @@ def test_an_answer_leaves_when_its_sync_and_a_heartbeat_fall_into_one_turn(serve
     broker = serve(PATIENT, routing(busy)).broker
     exchange, wire = broker.exchange("x-test"), broker.wire(heartbeat=1)
     # The first two end their shares, so the batch is sealed. The last outlasts a heartbeat's tick.
-    publishes = [publish_frames(1, exchange, f"{n}000000", b"") for n in (10, 10, 400)]
+    publishes = [publish_frames(1, exchange, f"{n}000000", b"") for n in (10, 10, 600)]
     declare = Queue.Declare(queue=broker.queue_name(), durable=True)
+    assert wire.read_frame()[0] == HEARTBEAT  # so that the next tick finds nothing sent
     wire.write(method_frame(1, declare), *sum(publishes, []))
     for _ in range(60):
         with contextlib.suppress(TimeoutError):
