@@ -194,9 +194,8 @@ void segment_note_release(struct segment *segment, uint64_t freed_bytes, bool re
     }
 }
 
-static bool may_go(struct segment *segment) {
-    if (segment == open_segment || segment->users > 0 ||
-        segment->kept_until_checkpoint > checkpoints.committed)
+static bool is_needless(struct segment *segment) {
+    if (segment == open_segment || segment->kept_until_checkpoint > checkpoints.committed)
         return false;
     if (segment->kept_until_batch == 0) {
         segment->kept_until_batch = journal.open_batch;
@@ -204,6 +203,24 @@ static bool may_go(struct segment *segment) {
         journal_insist();
     }
     return journal_is_durable(segment->kept_until_batch);
+}
+
+/* On a full disk a write would wait, itself or behind a checkpoint, for the very room that removing
+ * its segment makes. It still runs, in its order among the writes, to close the file. */
+static void skip_next_write(const struct segment *segment) {
+    struct write *write = LIST_FIRST_OF(&writes, struct write, link);
+    if (list_is_empty(&writes) || write->segment != segment || spool_is_running(&write->task))
+        return;
+    records_free(&write->records);
+    write->task.bytes = 0;
+    spool_put_first(&write->task);
+}
+
+static bool may_go(struct segment *segment) {
+    if (!is_needless(segment))
+        return false;
+    skip_next_write(segment);
+    return segment->users == 0;
 }
 
 void segments_reap(void) {

@@ -57,6 +57,16 @@ void spool_advance(void) {
     worker_submit(WORKER_SPOOL, &attempt.job);
 }
 
+bool spool_is_running(const struct task *task) {
+    return task == attempt.task;
+}
+
+void spool_put_first(struct task *task) {
+    list_remove(&task->link);
+    list_append(tasks.next, &task->link);
+    spool_advance();
+}
+
 bool spool_is_empty(void) {
     return task_count == 0;
 }

@@ -20,6 +20,10 @@ struct task {
 void spool_add(struct task *task);
 /* Starts the first task if none is running and there is room on the disk. */
 void spool_advance(void);
+/* One that is not may still be changed. */
+bool spool_is_running(const struct task *task);
+/* Lets one that is not running overtake the others. */
+void spool_put_first(struct task *task);
 bool spool_is_empty(void);
 /* Whether so much waits that nothing more should be added. */
 bool spool_is_backed_up(void);
