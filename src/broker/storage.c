@@ -45,6 +45,8 @@ static void on_upkeep(UNUSED struct timer *timer) {
     journal_retry();
     cache_review();
     segments_review();
+    if (segment_to_compact() || segments_awaiting_checkpoint() > 0)
+        space_draw_on_reserve();
     if (quiet)
         journal_rest();
     if (!checkpoint_is_running())

@@ -78,6 +78,11 @@ bool space_release_reserve(void) {
     return store.disk->remove(RESERVE) == 0;
 }
 
+void space_draw_on_reserve(void) {
+    if (space.has_reserve && !space_allows(store.tuning.reserve_bytes / 2))
+        store_remove_later((struct file_name){RESERVE});
+}
+
 bool space_is_low(uint64_t limit_bytes) {
     uint64_t needed = store.tuning.reserve_bytes;
     return !space.has_reserve ||

@@ -22,6 +22,10 @@ void space_note_failure(const char *name, int result);
 /* For the journal's worker. Returns whether there was a reserve to give up. */
 bool space_release_reserve(void);
 
+/* Gives it up, off the loop, if nothing else can be written: for work that frees more than it
+ * takes. */
+void space_draw_on_reserve(void);
+
 /* Whether publishers have to wait: less than `limit_bytes`, or than the store needs, is free. */
 bool space_is_low(uint64_t limit_bytes);
 /* Whether this much may be written and still leave the journal some room. */
