@@ -139,6 +139,26 @@ static bool route_letter(const struct dead_letter *letter) {
     return gone;
 }
 
+static void send_off(struct dead_letter *letter) {
+    if (route_letter(letter) || letter->refused || letter->queue->deleted)
+        letter_free(letter);
+    else
+        hold(letter);
+}
+
+void dead_letters_route_since(uint64_t made) {
+    uint64_t count = dead_letters_made - made;
+    struct list *link = &waiting;
+    for (uint64_t i = 0; i < count; i++)
+        link = link->previous;
+    for (; count > 0; count--) {
+        struct dead_letter *letter = CONTAINER_OF(link, struct dead_letter, link);
+        link = link->next;
+        if (letter->refused || letter->place.page->state == PAGE_RESIDENT)
+            send_off(letter);
+    }
+}
+
 void dead_letters_route(void) {
     while (dead_letters_are_waiting() && !turn_share_is_spent()) {
         struct dead_letter *letter = LIST_FIRST_OF(&waiting, struct dead_letter, link);
@@ -147,10 +167,7 @@ void dead_letters_route(void) {
             cache_demand(page);
         if (page && page->demanded)
             return;
-        if (route_letter(letter) || letter->refused || letter->queue->deleted)
-            letter_free(letter);
-        else
-            hold(letter);
+        send_off(letter);
     }
 }
 

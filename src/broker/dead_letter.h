@@ -21,5 +21,8 @@ bool dead_letters_pile_up(void);
 /* Routes dead letters while the turn's share lasts. */
 void dead_letters_route(void);
 bool dead_letters_are_waiting(void);
+/* For a transaction, which has to lie within one batch: routes at once, and out of turn, those that
+ * were made since `dead_letters_made` had this value, as far as their messages are in memory. */
+void dead_letters_route_since(uint64_t made);
 /* Drops those whose queue has been deleted. */
 void dead_letters_drop_orphans(void);

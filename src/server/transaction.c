@@ -1,6 +1,7 @@
 #include "server/transaction.h"
 
-#include "broker/broker.h"
+#include "broker/cache.h"
+#include "broker/dead_letter.h"
 #include "broker/storage.h"
 #include "server/backpressure.h"
 #include "server/publisher.h"
@@ -100,11 +101,37 @@ static bool check_selected(const struct call *call) {
            error_set(call->error, REPLY_PRECONDITION_FAILED, "channel is not transactional");
 }
 
+/* A message that the commit may dead-letter has to be in memory for that. Its page is asked for
+ * only once, since there may be more of them than memory holds. */
+static bool awaits_pages(struct channel *channel) {
+    struct transaction *transaction = channel->transaction;
+    bool awaits = false;
+    struct bytes rest = buffer_bytes(&transaction->settlements);
+    for (struct bytes settlement; bytes_take(&rest, SETTLEMENT_SIZE, &settlement);) {
+        if (settlement.data[8] == VERDICT_ACK)
+            continue;
+        struct delivery *delivery = unacked_find(&channel->unacked, load_64(settlement.data));
+        if (!delivery->queue->options.dead_letter_exchange.data)
+            continue;
+        if (!transaction->asked_for_pages)
+            cache_demand(delivery->place.page);
+        awaits |= delivery->place.page->demanded;
+    }
+    transaction->asked_for_pages = true;
+    return awaits;
+}
+
 bool handle_tx_commit(struct call *call) {
     if (!check_selected(call) ||
         !storage_check_room(call->channel->transaction->bytes, call->error))
         return false;
-    if (!end_transaction(call->channel, true))
+    call->later = awaits_pages(call->channel);
+    if (call->later)
+        return true;
+    uint64_t letters_before = dead_letters_made;
+    bool accepted = end_transaction(call->channel, true);
+    dead_letters_route_since(letters_before);
+    if (!accepted)
         return error_set(call->error, REPLY_PRECONDITION_FAILED,
                          "partial tx completion: a full queue refused a message");
     subscriptions_resume_over_prefetch(call->channel);

@@ -8,7 +8,8 @@ struct transaction {
     struct vector publishes;
     size_t bytes;              /* that they hold */
     struct buffer settlements; /* each a tag in eight bytes, and a verdict in one */
-    uint64_t staged_up_to;     /* every delivery up to this tag is staged */
+    bool asked_for_pages;
+    uint64_t staged_up_to; /* every delivery up to this tag is staged */
 };
 
 bool handle_tx_select(struct call *call);

@@ -222,3 +222,19 @@ def test_a_long_recovery_logs_its_progress(server, fault):
     with fault("slow-read-journal"):
         assert server.restart("kill").depth("q") == 10
     assert "% done" in server.log
+
+
+@pytest.mark.parametrize("backlog", [0, 20_000], ids=["in memory", "on disk"])
+def test_a_commit_covers_the_dead_lettering_of_what_it_rejects(server, backlog):
+    broker = server.broker
+    broker.queue("dead", durable=True)
+    broker.queue("q", durable=True, dead_letter_exchange="", dead_letter_routing_key="dead")
+    fill(broker, "q", [0])
+    wire = broker.wire()
+    wire.call(1, Tx.Select(), Tx.SelectOk)
+    wire.call(1, Basic.Get(queue="q"), Basic.GetOk)
+    fill(broker, broker.queue(), range(backlog), KIB, persistent=False)
+    wire.send(1, Basic.Reject(1, requeue=False))
+    wire.call(1, Tx.Commit(), Tx.CommitOk)
+    broker = server.restart("kill")
+    assert (numbers_in(broker, "q"), numbers_in(broker, "dead")) == ([], [0])
