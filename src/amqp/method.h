@@ -76,6 +76,11 @@ enum method_id {
     TX_ROLLBACK_OK = METHOD_ID(90, 31),
 };
 
+/* Whether it is of the class `exchange` or `queue`. */
+static inline bool method_is_topology(uint32_t id) {
+    return id >= EXCHANGE_DECLARE && id <= QUEUE_UNBIND_OK;
+}
+
 /* The bits of each method's flags. */
 enum {
     FLOW_ACTIVE = 1 << 0,

@@ -16,6 +16,8 @@ struct bytes {
 };
 
 #define BYTES(literal) ((struct bytes){(const uint8_t *)("" literal), sizeof(literal) - 1})
+/* The memory of a variable, as for a key that is a number or an address. */
+#define BYTES_OF_VALUE(variable) ((struct bytes){(const uint8_t *)&(variable), sizeof(variable)})
 /* The two arguments of "%.*s". */
 #define BYTES_ARGS(view) (int)(view).size, (view).size ? (const char *)(view).data : ""
 

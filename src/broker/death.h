@@ -1,5 +1,5 @@
-/* The history that a dead letter carries in its headers: x-death, x-first-death-*, x-last-death-*.
- */
+/* The history that a dead letter carries in its headers:
+ * x-death, x-first-death-*, x-last-death-*. */
 #pragma once
 
 #include "broker/queue.h"

@@ -16,8 +16,8 @@ void lane_log_append(struct lane *lane, uint64_t sequence, const struct slot *sl
 void lane_log_settle(struct lane *lane, uint64_t begin, uint64_t end, uint64_t body_bytes);
 
 /* For a kept message whose delivery has just been counted. Returns the batch that must be durable
- * before it leaves. `counted`: the number of deliveries is kept too, not only that there was one.
- */
+ * before it leaves. `counted`: the number of deliveries is kept too, not only that
+ * there was one. */
 uint64_t lane_log_hand_out(struct place place, bool counted);
 
 /* Writes what has gathered: for one lane, and for all. */

@@ -38,15 +38,15 @@ struct envelope {
     struct bytes route;
     struct bytes properties;
     struct bytes hidden_keys; /* a field array */
-    /* Whole words: reading several narrow fields at once, just after writing them, stalls the CPU.
-     */
+    /* Whole words: reading several narrow fields at once, just after writing them,
+     * stalls the CPU. */
     size_t headers_offset;
     size_t priority;
     size_t flags;
 };
 
-/* Fills in `envelope->properties` and what follows from them. `parsed` was parsed from `encoded`.
- */
+/* Fills in `envelope->properties` and what follows from them. `parsed` was
+ * parsed from `encoded`. */
 void envelope_set_properties(struct envelope *envelope, struct bytes encoded,
                              const struct properties *parsed);
 /* The same for properties that were changed: they are encoded into the empty `storage`. */

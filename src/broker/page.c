@@ -1,5 +1,7 @@
 #include "broker/page.h"
 
+#include <assert.h>
+
 #include "base/turn.h"
 #include "broker/broker.h"
 #include "broker/cache.h"
@@ -45,6 +47,7 @@ void page_append(struct page *page, uint64_t sequence, struct slot slot) {
         size_t capacity = index ? 4 * index : FIRST_SLOTS;
         resize_slots(page, capacity < store.tuning.page_slots ? capacity : store.tuning.page_slots);
     }
+    assert(page->slots);
     while (unlikely(page->count < index))
         page->slots[page->count++] = (struct slot){.state = SLOT_SETTLED};
     page->slots[page->count++] = slot;

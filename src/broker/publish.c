@@ -86,7 +86,11 @@ static struct message *create_rewritten(const struct submission *submission,
 
 struct message *publish_admit(const struct client *client, const struct submission *submission,
                               size_t body_room, struct error *error) {
+    /* Only these are read here. Clearing all would cost as much as parsing. */
     struct properties properties;
+    properties.values[PROPERTY_HEADERS] = properties.values[PROPERTY_EXPIRATION] =
+        properties.values[PROPERTY_USER_ID] = properties.values[PROPERTY_REPLY_TO] =
+            (struct bytes){0};
     struct envelope envelope = {.route = submission->route};
     struct rewrite rewrite = {0};
     if (unlikely(submission->body_size > broker.limits.message_bytes)) {
@@ -99,8 +103,7 @@ struct message *publish_admit(const struct client *client, const struct submissi
         error_format(error, REPLY_FRAME_ERROR, "the property list is malformed");
         return NULL;
     }
-    if (properties_have(&properties, PROPERTY_HEADERS) &&
-        !check_headers(properties.values[PROPERTY_HEADERS], &envelope, &rewrite, error))
+    if (!check_headers(properties.values[PROPERTY_HEADERS], &envelope, &rewrite, error))
         return NULL;
     uint16_t rare = property_flag(PROPERTY_EXPIRATION) | property_flag(PROPERTY_USER_ID) |
                     property_flag(PROPERTY_REPLY_TO);

@@ -30,19 +30,15 @@ static struct list in_order = LIST_EMPTY_AT(in_order);
 static uint64_t losses;
 static struct buffer sightings; /* of struct placement: messages that lost records seem to hold */
 
-static struct bytes key_of(const uint64_t *id) {
-    return (struct bytes){(const uint8_t *)id, sizeof *id};
-}
-
 static struct restored *find(uint64_t id) {
-    return (struct restored *)map_find(&by_id, key_of(&id));
+    return (struct restored *)map_find(&by_id, BYTES_OF_VALUE(id));
 }
 
 static struct restored *add(uint64_t id, struct queue *queue, struct bytes fields) {
     struct restored *restored = memory_alloc(sizeof *restored + fields.size);
     *restored = (struct restored){.id = id, .queue = queue, .size = fields.size};
     store_bytes(restored->fields, fields);
-    map_add(&by_id, &restored->node, key_of(&restored->id));
+    map_add(&by_id, &restored->node, BYTES_OF_VALUE(restored->id));
     list_append(&in_order, &restored->link);
     next_definition_id = id >= next_definition_id ? id + 1 : next_definition_id;
     return restored;

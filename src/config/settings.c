@@ -266,12 +266,13 @@ static void read_section(const struct document *document, const struct key *key,
     }
     for (size_t i = 0; i < node->children.count; i += 2) {
         const struct node *name = node->children.items[i];
-        const struct key *found = nearest_key(key, name);
-        if (is_in(found, key) && bytes_equal(name->text, bytes_of(last_part(found->path))))
+        const struct key *section = key;
+        const struct key *found = nearest_key(section, name);
+        if (is_in(found, section) && bytes_equal(name->text, bytes_of(last_part(found->path))))
             found->type->read(document, found, node->children.items[i + 1],
                               (char *)value + found->offset);
         else
-            complain_of_key(document, key, name, found);
+            complain_of_key(document, section, name, found);
     }
 }
 

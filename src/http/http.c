@@ -2,40 +2,31 @@
  * timer, so without a connection nothing wakes up.
  *
  * The control socket has a daemon of its own, so that a crowd on TCP cannot lock the operator out.
- * The library's own timeout starts again with every byte, so each connection also has a deadline.
- */
+ * The library's own timeout starts again with every byte, so each connection also
+ * has a deadline. */
 #include "http/http.h"
 
 #include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "broker/broker.h"
 #include "http/access.h"
 #include "http/routes.h"
-#include "server/address.h"
+#include "server/listener.h"
 
 enum {
     CONNECTIONS_MAX = 256, /* of each daemon */
     HEADER_BYTES_MAX = 32 * KIB,
     BODY_BYTES_MAX = MIB,
     SILENCE_SECONDS = 60,
-    ACCEPTS_PER_TURN = 16,
-    ACCEPT_PAUSE_MS = 100,
 };
 
 struct daemon {
     struct MHD_Daemon *handle;
     ev_io ready;
     struct timer due;
-};
-
-struct http_listener {
-    ev_io ready;
-    struct timer pause;
-    struct daemon *daemon;
 };
 
 struct peer {
@@ -47,8 +38,7 @@ struct peer {
 
 static struct daemon control_daemon;
 static struct daemon tcp_daemon;
-static struct http_listener listeners[1 + ADDRESSES_MAX];
-static size_t listener_count;
+static struct vector listeners;
 
 /* The library owns the socket: it sees the end of the stream, and closes it. */
 static void on_deadline(struct timer *timer) {
@@ -158,59 +148,35 @@ static void daemon_stop(struct daemon *daemon) {
     MHD_stop_daemon(daemon->handle);
 }
 
-static void on_pause_over(struct timer *timer) {
-    ev_io_start(EV_DEFAULT, &CONTAINER_OF(timer, struct http_listener, pause)->ready);
-}
-
-/* Without a descriptor to spare, the waiting client would keep the socket readable for ever. */
-static void on_listener_ready(UNUSED struct ev_loop *loop, ev_io *watcher, UNUSED int events) {
+static void daemon_accept(struct daemon *daemon, int socket, const struct sockaddr *peer,
+                          socklen_t size) {
     static struct log_limit limit;
-    struct http_listener *listener = CONTAINER_OF(watcher, struct http_listener, ready);
-    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        struct sockaddr_storage storage;
-        struct sockaddr *address = (struct sockaddr *)&storage;
-        socklen_t size = sizeof storage;
-        int client = accept4(watcher->fd, address, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (client < 0 && errno != EAGAIN && errno != ECONNABORTED) {
-            log_limited(&limit, LOG_LEVEL_WARNING, "cannot accept an HTTP connection: %s",
-                        strerror(errno));
-            ev_io_stop(EV_DEFAULT, watcher);
-            timer_start(&listener->pause, ACCEPT_PAUSE_MS);
-        }
-        if (client < 0)
-            break;
-        if (MHD_add_connection(listener->daemon->handle, client, address, size) != MHD_YES)
-            log_limited(&limit, LOG_LEVEL_WARNING, "refused an HTTP connection: the limit is %d",
-                        CONNECTIONS_MAX);
-    }
-    daemon_run(listener->daemon);
+    if (MHD_add_connection(daemon->handle, socket, peer, size) != MHD_YES)
+        log_limited(&limit, LOG_LEVEL_WARNING, "refused an HTTP connection: the limit is %d",
+                    CONNECTIONS_MAX);
+    daemon_run(daemon);
 }
 
-static void listen_for(struct daemon *daemon, int socket) {
-    struct http_listener *listener = &listeners[listener_count++];
-    listener->daemon = daemon;
-    timer_init(&listener->pause, on_pause_over);
-    ev_io_init(&listener->ready, on_listener_ready, socket, EV_READ);
-    ev_io_start(EV_DEFAULT, &listener->ready);
+static void on_control_client(int socket, const struct sockaddr *peer, socklen_t size) {
+    daemon_accept(&control_daemon, socket, peer, size);
+}
+
+static void on_tcp_client(int socket, const struct sockaddr *peer, socklen_t size) {
+    daemon_accept(&tcp_daemon, socket, peer, size);
 }
 
 void http_start(int control_socket) {
     daemon_start(&control_daemon);
     daemon_start(&tcp_daemon);
-    listen_for(&control_daemon, control_socket);
+    listeners_open(&listeners, control_socket, LISTENER_FOR_OPERATORS, on_control_client);
 }
 
 void http_add_listener(int socket) {
-    listen_for(&tcp_daemon, socket);
+    listeners_open(&listeners, socket, LISTENER_FOR_OPERATORS, on_tcp_client);
 }
 
 void http_stop(void) {
-    while (listener_count > 0) {
-        struct http_listener *listener = &listeners[--listener_count];
-        ev_io_stop(EV_DEFAULT, &listener->ready);
-        timer_stop(&listener->pause);
-        close(listener->ready.fd);
-    }
+    listeners_close(&listeners);
     daemon_stop(&control_daemon);
     daemon_stop(&tcp_daemon);
 }

@@ -1,4 +1,4 @@
-/* The HTTP server, on libev's default loop. It needs broker_init and reload_init first. */
+/* The HTTP server, on libev's default loop. It needs server_init and reload_init first. */
 #pragma once
 
 /* Each takes a listening, non-blocking socket, which it now owns. Clients of the control socket

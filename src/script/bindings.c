@@ -119,13 +119,9 @@ static void mark_incomplete(lua_State *lua, struct script_bindings *bindings,
     lua_pop(lua, 1);
 }
 
-static struct bytes key_of(const void *const *address) {
-    return (struct bytes){(const uint8_t *)address, sizeof *address};
-}
-
 const struct binding *script_bindings_search(const struct script_bindings *bindings,
                                              const void *address) {
-    struct map_node *node = map_find(&bindings->by_address, key_of(&address));
+    struct map_node *node = map_find(&bindings->by_address, BYTES_OF_VALUE(address));
     if (!node)
         return NULL;
     const struct binding *binding = CONTAINER_OF(node, struct script_binding, node)->binding;
@@ -135,7 +131,7 @@ const struct binding *script_bindings_search(const struct script_bindings *bindi
 
 void script_bindings_add(lua_State *lua, struct script_bindings *bindings,
                          struct script_binding *binding) {
-    map_add(&bindings->by_address, &binding->node, key_of(&binding->address));
+    map_add(&bindings->by_address, &binding->node, BYTES_OF_VALUE(binding->address));
     list_append(&bindings->unlisted, &binding->link);
     mark_incomplete(lua, bindings, bindings->listed_count);
 }

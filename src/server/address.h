@@ -1,5 +1,5 @@
-/* Network addresses: as an operator writes them, as sockets that listen, and as text for the log.
- */
+/* Network addresses: as an operator writes them, as sockets that listen, and as text
+ * for the log. */
 #pragma once
 
 #include <stddef.h>

@@ -10,6 +10,7 @@
 #include "broker/dead_letter.h"
 #include "broker/storage.h"
 #include "server/input.h"
+#include "store/journal.h"
 
 enum { UNREAD_REPLIES_MAX = 4 << 20, HOARD_CHECK_MS = 1000, HOARD_PATIENCE_MS = 5000 };
 
@@ -111,7 +112,7 @@ void backpressure_pause(struct connection *connection, enum pause pause) {
     ev_io_stop(EV_DEFAULT, &connection->reader);
     if (pause == PAUSE_TURN)
         list_append(&awaiting_turn, &connection->paused_link);
-    else if (pause == PAUSE_WRITING)
+    else if (pause == PAUSE_WRITING || pause == PAUSE_DEFINING)
         list_append(&awaiting_writes, &connection->paused_link);
     else if (pause == PAUSE_LOADING)
         list_append(&awaiting_loads, &connection->paused_link);
@@ -146,6 +147,13 @@ bool backpressure_check_publish(struct connection *connection) {
     return true;
 }
 
+bool backpressure_check_definition(struct connection *connection) {
+    if (!connection->journalled || !journal_is_backed_up())
+        return false;
+    backpressure_pause(connection, PAUSE_DEFINING);
+    return true;
+}
+
 void backpressure_note_sent(struct connection *connection) {
     if (!has_too_many_replies(connection))
         backpressure_pause(connection, PAUSE_TURN);
@@ -172,10 +180,11 @@ void backpressure_resume(void) {
 
 void backpressure_review(void) {
     bool alarm = broker_blocks_publishers();
-    /* In an alarm they go on as well, to be told that they are blocked. */
     list_for_each (link, &awaiting_writes) {
         struct connection *connection = CONTAINER_OF(link, struct connection, paused_link);
-        if (alarm || !outruns_broker(connection))
+        /* In an alarm a publisher goes on as well, to be told that it is blocked. */
+        if (connection->pause == PAUSE_DEFINING ? !journal_is_backed_up()
+                                                : alarm || !outruns_broker(connection))
             backpressure_pause(connection, PAUSE_TURN);
     }
     while (loads_seen != cache.loads && !list_is_empty(&awaiting_loads))

@@ -17,11 +17,13 @@ void backpressure_lift(struct connection *connection);
 void backpressure_forget(struct connection *connection);
 
 /* Pauses the connection if too many answers wait for it to read them, and says so. Deliveries do
- * not count: they stop by themselves, and a client that writes before it reads must not deadlock.
- */
+ * not count: they stop by themselves, and a client that writes before it reads
+ * must not deadlock. */
 bool backpressure_check_replies(struct connection *connection);
 /* The same before a publish, which has more reasons to wait. */
 bool backpressure_check_publish(struct connection *connection);
+/* The same before a method on exchanges or queues, which need not wait for any answer. */
+bool backpressure_check_definition(struct connection *connection);
 /* Some of its output has left. */
 void backpressure_note_sent(struct connection *connection);
 

@@ -94,6 +94,8 @@ static enum outcome run_handler(struct channel *channel, const struct method *me
         return OUTCOME_FAILED;
     if (call.later)
         return OUTCOME_LATER;
+    if (method_is_topology(method->id))
+        channel->connection->journalled = journal_request_wrote();
     if (call.answer.id != METHOD_NONE)
         gate_close(channel->connection, journal_end_request(), GATE_FOR_ANSWER);
     call_answer_now(&call);

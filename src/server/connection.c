@@ -47,8 +47,8 @@ void connection_send_close(struct connection *connection, uint16_t channel,
                                      .texts = {reply_text(error, storage)}});
 }
 
-/* A failed write only makes sure that reading ends too: what the client sent before still counts.
- */
+/* A failed write only makes sure that reading ends too: what the client sent
+ * before still counts. */
 static void send_output(struct connection *connection) {
     int socket = connection->writer.fd;
     if (ev_is_active(&connection->writer) || output_pending(&connection->output) == 0)
@@ -122,8 +122,8 @@ static void send_heartbeat(const struct connection *connection) {
 
 static void on_heartbeat_tick(struct connection *connection) {
     bool sent = sent_since_last_tick(connection);
-    /* A client cannot be heard while we do not listen. One that we wait for shows life by reading.
-     */
+    /* A client cannot be heard while we do not listen. One that we wait for shows
+     * life by reading. */
     if (connection->pause == PAUSE_REPLIES ? sent : connection->pause != PAUSE_NONE)
         connection->heard_at_ms = clock_steady_ms;
     if (clock_steady_ms - connection->heard_at_ms >

@@ -1,8 +1,8 @@
 /* An AMQP connection: its socket, its timers and the ways in which it ends.
  *
  * Nothing frees a connection but connection_destroy, and only the loop's own callbacks call that.
- * So the broker may write to any connection, and a write may fail, without any pointer going stale.
- */
+ * So the broker may write to any connection, and a write may fail, without any
+ * pointer going stale. */
 #pragma once
 
 #include "amqp/method.h"
@@ -25,11 +25,12 @@ enum connection_state {
 /* Why the socket is not being read. */
 enum pause {
     PAUSE_NONE,
-    PAUSE_TURN,    /* its share of this turn is spent */
-    PAUSE_ALARM,   /* it publishes, and memory or disk is short */
-    PAUSE_WRITING, /* it publishes faster than the disk writes, or dead letters are routed */
-    PAUSE_LOADING, /* it asks for a message that has to come from the disk */
-    PAUSE_REPLIES, /* it asks faster than it reads the answers */
+    PAUSE_TURN,     /* its share of this turn is spent */
+    PAUSE_ALARM,    /* it publishes, and memory or disk is short */
+    PAUSE_WRITING,  /* it publishes faster than the disk writes, or dead letters are routed */
+    PAUSE_DEFINING, /* it changes durable definitions faster than the disk writes */
+    PAUSE_LOADING,  /* it asks for a message that has to come from the disk */
+    PAUSE_REPLIES,  /* it asks faster than it reads the answers */
 };
 
 enum {
@@ -67,7 +68,7 @@ struct connection {
     struct buffer input;
     size_t input_handled;
     struct channel *borrower; /* whose publisher has a view into the input */
-    bool journalled;          /* its last message went into the journal */
+    bool journalled;          /* its last message or request went into the journal */
     bool made_dead_letters;   /* and pushed another out of a queue */
     struct streamed_frame streamed;
     size_t held_bytes;  /* in messages that are half sent or uncommitted */

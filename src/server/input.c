@@ -54,6 +54,8 @@ static bool handle_any_method(struct connection *connection, struct channel *cha
         return false;
     if (!method_parse(frame.payload, &method, &error))
         outcome = OUTCOME_FAILED;
+    else if (channel && method_is_topology(method.id) && backpressure_check_definition(connection))
+        return false;
     else if (frame.channel == 0)
         outcome = handshake_handle(connection, &method, &error);
     else if (channel)

@@ -22,7 +22,7 @@ static size_t splices_left(const struct output *output) {
 
 void output_splice(struct output *output, struct message *message, struct bytes part) {
     struct splice splice = {output->buffer.size, part, message_hold(message)};
-    buffer_put(&output->splices, (struct bytes){(const uint8_t *)&splice, sizeof splice});
+    buffer_put(&output->splices, BYTES_OF_VALUE(splice));
     output->spliced_bytes += part.size;
 }
 

@@ -24,8 +24,8 @@ enum {
 /* A whole message */
 
 static void send_return(struct channel *channel, struct message *message) {
-    /* As in RabbitMQ, a direct reply whose requester has gone is no fault of the one who replies.
-     */
+    /* As in RabbitMQ, a direct reply whose requester has gone is no fault of the
+     * one who replies. */
     if (message_exchange(message).size == 0 &&
         bytes_start_with(message_routing_key(message), BYTES(REPLY_TO_NAME ".")))
         return;

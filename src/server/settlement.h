@@ -5,8 +5,8 @@
 #include "server/channel.h"
 
 void settlement_init(struct channel *channel);
-/* Requeues what is unacknowledged, but no more than is quickly done. Returns whether that was all.
- */
+/* Requeues what is unacknowledged, but no more than is quickly done. Returns whether
+ * that was all. */
 bool settlement_release(struct channel *channel);
 
 /* Notes that the message went out under `channel->last_tag`. */

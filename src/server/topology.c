@@ -92,8 +92,8 @@ bool handle_queue_declare(struct call *call) {
         .auto_delete = request->flags & QUEUE_DECLARE_AUTO_DELETE,
         .arguments = request->table,
     };
-    /* Clients that declare whatever they consume from, or reply to, do so for direct reply-to too.
-     */
+    /* Clients that declare whatever they consume from, or reply to, do so for
+     * direct reply-to too. */
     if (bytes_equal(declaration.name, BYTES(REPLY_TO_NAME)))
         return answer_declaration(call, declaration.name, 0, 1);
     bool passive = request->flags & DECLARE_PASSIVE ||

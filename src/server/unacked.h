@@ -2,8 +2,8 @@
  *
  * They lie in one array in the order of their tags. Removing one leaves a hole, and holes are
  * closed when the array is full, so one forgotten delivery costs one slot. Acknowledging in order
- * takes no search, and otherwise a binary one. All zeroes is an empty set, which holds no memory.
- */
+ * takes no search, and otherwise a binary one. All zeroes is an empty set, which
+ * holds no memory. */
 #pragma once
 
 #include "broker/queue.h"

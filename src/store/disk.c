@@ -9,7 +9,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-static int folder = -1;
+static int open_folder = -1;
 
 static int result_of(int returned) {
     return returned < 0 ? -errno : returned;
@@ -21,7 +21,7 @@ static int folder_open(const char *name, enum disk_mode mode) {
         [DISK_REPLACE] = O_WRONLY | O_CREAT | O_TRUNC,
         [DISK_BLOCKS] = O_WRONLY | O_CREAT,
     };
-    int file = result_of(openat(folder, name, flags[mode] | O_CLOEXEC, S_IRUSR | S_IWUSR));
+    int file = result_of(openat(open_folder, name, flags[mode] | O_CLOEXEC, S_IRUSR | S_IWUSR));
     /* A file system without direct I/O refuses this, and is only slower. */
     if (file >= 0 && mode == DISK_BLOCKS)
         fcntl(file, F_SETFL, O_DIRECT);
@@ -66,25 +66,25 @@ static int folder_sync_file(int file) {
 }
 
 static int folder_sync(void) {
-    return result_of(fsync(folder));
+    return result_of(fsync(open_folder));
 }
 
 static int folder_rename(const char *from, const char *to) {
-    return result_of(renameat(folder, from, folder, to));
+    return result_of(renameat(open_folder, from, open_folder, to));
 }
 
 static int folder_remove(const char *name) {
-    return result_of(unlinkat(folder, name, 0));
+    return result_of(unlinkat(open_folder, name, 0));
 }
 
 static int64_t folder_size(const char *name) {
     struct stat status;
-    return fstatat(folder, name, &status, 0) < 0 ? -errno : status.st_size;
+    return fstatat(open_folder, name, &status, 0) < 0 ? -errno : status.st_size;
 }
 
 static int folder_list(void (*visit)(const char *name, void *context), void *context) {
     struct dirent **entries;
-    int count = scandirat(folder, ".", &entries, NULL, NULL);
+    int count = scandirat(open_folder, ".", &entries, NULL, NULL);
     if (count < 0)
         return -errno;
     for (int i = 0; i < count; i++) {
@@ -97,10 +97,11 @@ static int folder_list(void (*visit)(const char *name, void *context), void *con
 
 static int64_t folder_free_bytes(void) {
     struct statvfs status;
-    return fstatvfs(folder, &status) < 0 ? -errno : (int64_t)(status.f_bavail * status.f_frsize);
+    return fstatvfs(open_folder, &status) < 0 ? -errno
+                                              : (int64_t)(status.f_bavail * status.f_frsize);
 }
 
-const struct disk *disk_in_folder(int opened) {
+const struct disk *disk_in_folder(int folder) {
     static const struct disk real = {
         .open = folder_open,
         .close = folder_close,
@@ -115,6 +116,6 @@ const struct disk *disk_in_folder(int opened) {
         .list = folder_list,
         .free_bytes = folder_free_bytes,
     };
-    folder = opened;
+    open_folder = folder;
     return &real;
 }

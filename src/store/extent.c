@@ -13,14 +13,10 @@ static struct map extents;
 static size_t size_before; /* of the records, when the extent that is being written began */
 static bool moving;
 
-static struct bytes key_of(const uint64_t *id) {
-    return (struct bytes){(const uint8_t *)id, sizeof *id};
-}
-
 static struct extent *extent_create(uint64_t id) {
     struct extent *extent = memory_alloc(sizeof *extent);
     *extent = (struct extent){.id = id, .references = 1};
-    map_add(&extents, &extent->node, key_of(&extent->id));
+    map_add(&extents, &extent->node, BYTES_OF_VALUE(extent->id));
     return extent;
 }
 
@@ -44,7 +40,7 @@ void extent_end(struct extent *extent, const struct records *records) {
 }
 
 struct extent *extent_find(uint64_t id) {
-    return (struct extent *)map_find(&extents, key_of(&id));
+    return (struct extent *)map_find(&extents, BYTES_OF_VALUE(id));
 }
 
 struct extent *extent_restore(uint64_t id, uint64_t segment, uint64_t offset, uint32_t size) {

@@ -61,7 +61,7 @@ struct read {
 };
 
 /* Reads and verifies off the loop, and then calls `finish`. */
-void extents_read(struct extent *const *extents, size_t count,
+void extents_read(struct extent *const *wanted, size_t count,
                   void (*finish)(const struct read *read), void *context);
 
 /* Moves some extents out of a segment that is mostly garbage, unless a move is under way. */

@@ -77,7 +77,7 @@ static void note_header(struct reader *reader, uint64_t file, uint64_t offset, s
     while (batch_count(reader) > 0 &&
            batch_at(reader, batch_count(reader) - 1)->mark.batch >= batch.mark.batch)
         reader->batches.size -= sizeof batch;
-    buffer_put(&reader->batches, (struct bytes){(const uint8_t *)&batch, sizeof batch});
+    buffer_put(&reader->batches, BYTES_OF_VALUE(batch));
 }
 
 static bool find_batches(struct reader *reader, uint64_t file, struct error *error) {

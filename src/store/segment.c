@@ -32,16 +32,12 @@ static bool any_changed;
 static int open_file = -1;
 static struct file_name open_name;
 
-static struct bytes key_of(const uint64_t *number) {
-    return (struct bytes){(const uint8_t *)number, sizeof *number};
-}
-
 static struct segment *segment_add(uint64_t number, uint64_t size) {
     struct segment *segment = memory_alloc(sizeof *segment);
     *segment = (struct segment){.number = number, .size = size, .written = size};
     list_init(&segment->extents);
     list_append(&emptied, &segment->state_link);
-    map_add(&segments, &segment->node, key_of(&segment->number));
+    map_add(&segments, &segment->node, BYTES_OF_VALUE(segment->number));
     last_number = number > last_number ? number : last_number;
     any_changed = true;
     return segment;
@@ -83,7 +79,7 @@ void segments_close(void) {
 }
 
 struct segment *segment_restore(uint64_t number) {
-    struct segment *segment = (struct segment *)map_find(&segments, key_of(&number));
+    struct segment *segment = (struct segment *)map_find(&segments, BYTES_OF_VALUE(number));
     return segment ? segment : segment_add(number, 0);
 }
 

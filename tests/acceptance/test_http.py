@@ -1,6 +1,7 @@
 """The HTTP API: its routes, who may use them, and its limits."""
 
 import contextlib
+import os
 import resource
 import select
 import socket
@@ -179,6 +180,7 @@ def test_running_out_of_descriptors_does_not_spin(serve):
     with contextlib.ExitStack() as crowd:
         for _ in range(60):
             crowd.enter_context(connect(server))
-        server.wait_for_log("cannot accept")
+        server.wait_for_log("too many open files")
         assert server.cpu_seconds_during(0.5) < 0.05
+    eventually(lambda: len(os.listdir(f"/proc/{server.pid}/fd")) < 25, True)
     assert call(server, "/api/overview").status_code == 200

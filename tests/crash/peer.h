@@ -52,8 +52,8 @@ void peer_tell(struct peer *peer, uint16_t channel, struct method method);
 void peer_ask(struct peer *peer, uint16_t channel, struct method method, struct request request);
 void peer_put_content(struct peer *peer, uint16_t channel, const struct properties *properties,
                       struct bytes body);
-/* The consumer's tag that makes its arrivals have these two fields. It lasts until the next call.
- */
+/* The consumer's tag that makes its arrivals have these two fields. It lasts until
+ * the next call. */
 struct bytes peer_tag(size_t subject, bool no_ack);
 
 static inline bool peer_is_served(const struct peer *peer) {
