@@ -8,13 +8,24 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Until then a power cut could take the new folder, with all that was confirmed into it. */
+static bool sync_parent(const char *path) {
+    char parent[PATH_MAX + sizeof "/.."];
+    (void)snprintf(parent, sizeof parent, "%s/..", path);
+    int folder = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool synced = folder >= 0 && fsync(folder) == 0;
+    if (folder >= 0)
+        close(folder);
+    return synced;
+}
+
 static bool make_folders(const char *path) {
     char prefix[PATH_MAX];
     for (size_t size = 0; path[size];) {
         size += strspn(path + size, "/");
         size += strcspn(path + size, "/");
         (void)snprintf(prefix, sizeof prefix, "%.*s", (int)size, path);
-        if (mkdir(prefix, S_IRWXU) != 0 && errno != EEXIST)
+        if (mkdir(prefix, S_IRWXU) == 0 ? !sync_parent(prefix) : errno != EEXIST)
             return false;
     }
     return true;
