@@ -209,7 +209,9 @@ static void check_calm(void) {
 static void check_full_disk(void) {
     volume_leave_free(store.tuning.reserve_bytes + any_scale(MIB, 2 * MIB));
     publish_flood();
-    volume_crowd(volume_used_bytes() > 8 * store.tuning.reserve_bytes && one_in(2));
+    /* Once the reserve is given up, whoever takes its room too leaves none for any settlement. */
+    bool has_reserve = faulty_disk.size("reserve") > 0;
+    volume_crowd(volume_used_bytes() > 8 * store.tuning.reserve_bytes && one_in(2) && has_reserve);
     log_info("draining a full disk");
     for (size_t rounds = 0; !peer_is_served(&producer); rounds++) {
         volume_describe();
