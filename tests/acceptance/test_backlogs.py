@@ -80,7 +80,7 @@ def test_of_a_mixed_backlog_the_persistent_part_is_kept(server, ending):
 
 @pytest.mark.parametrize("persistent", [False, True])
 def test_unacknowledged_messages_leave_memory_and_can_still_be_settled(server, persistent):
-    server.reconfigure("limits: {memory: 32MiB}")  # or fast consumers earn a larger cache
+    server.reconfigure("limits: {memory: 16MiB}")  # or fast consumers earn a larger cache
     broker, count, size = server.broker, 3000, 32 * KIB
     (queue, dead), wire = broker.dead_letter_pair(durable=True), broker.wire()
     tag = wire.consume(1, queue)
