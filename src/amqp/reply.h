@@ -5,7 +5,6 @@
 #include "base/error.h"
 
 enum reply_code {
-    REPLY_SUCCESS = 200,
     REPLY_NO_ROUTE = 312,
     REPLY_CONNECTION_FORCED = 320,
     REPLY_ACCESS_REFUSED = 403,

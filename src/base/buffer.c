@@ -41,6 +41,11 @@ void buffer_put_number(struct buffer *buffer, uint64_t value, size_t width) {
     buffer_put(buffer, (struct bytes){wide + sizeof wide - width, width});
 }
 
+void buffer_put_numbers(struct buffer *buffer, const uint64_t *values, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        buffer_put_number(buffer, values[i], sizeof *values);
+}
+
 void buffer_put_short(struct buffer *buffer, struct bytes view) {
     assert(view.size <= UINT8_MAX);
     buffer_put_number(buffer, view.size, 1);

@@ -34,6 +34,8 @@ static inline struct bytes buffer_bytes(const struct buffer *buffer) {
 void buffer_put(struct buffer *buffer, struct bytes view);
 /* Appends the low `width` bytes of the number, big-endian. */
 void buffer_put_number(struct buffer *buffer, uint64_t value, size_t width);
+/* Appends each number in eight bytes. */
+void buffer_put_numbers(struct buffer *buffer, const uint64_t *values, size_t count);
 /* Append the view after its length in one byte, or in four. */
 void buffer_put_short(struct buffer *buffer, struct bytes view);
 void buffer_put_long(struct buffer *buffer, struct bytes view);

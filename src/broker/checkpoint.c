@@ -31,9 +31,8 @@ static void write_head(void) {
     checkpoint_file_begin();
     /* Twice, since nothing else can be read without it. */
     for (size_t copy = 0; copy < 2; copy++) {
-        struct buffer *out = checkpoint_record_begin(RECORD_HEAD, sizeof fields);
-        for (size_t i = 0; i < COUNT_OF(fields); i++)
-            buffer_put_number(out, fields[i], 8);
+        buffer_put_numbers(checkpoint_record_begin(RECORD_HEAD, sizeof fields), fields,
+                           COUNT_OF(fields));
         checkpoint_record_end();
     }
 }

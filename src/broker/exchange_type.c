@@ -109,12 +109,9 @@ static bool prepare(struct exchange *exchange, const struct vector *types,
 
 static bool prepare_all(const struct vector *types, struct vector *understudies,
                         struct error *error) {
-    map_for_each (vhost_node, &broker.vhosts) {
-        map_for_each (node, &CONTAINER_OF(vhost_node, struct vhost, node)->exchanges) {
-            if (!prepare(CONTAINER_OF(node, struct exchange, destination.node), types, understudies,
-                         error))
-                return false;
-        }
+    destination_for_each (exchange, DESTINATION_EXCHANGE) {
+        if (!prepare(exchange_of(exchange), types, understudies, error))
+            return false;
     }
     return true;
 }
@@ -164,10 +161,8 @@ static void revive(struct exchange *exchange) {
 }
 
 void exchange_types_revive(void) {
-    map_for_each (vhost_node, &broker.vhosts) {
-        map_for_each (node, &CONTAINER_OF(vhost_node, struct vhost, node)->exchanges)
-            revive(CONTAINER_OF(node, struct exchange, destination.node));
-    }
+    destination_for_each (exchange, DESTINATION_EXCHANGE)
+        revive(exchange_of(exchange));
 }
 
 bool exchange_types_replace(const struct vector *types, struct error *error) {

@@ -54,9 +54,8 @@ void lane_image_write(struct lane *lane) {
     lane_log_flush(lane);
     uint64_t fields[] = {lane->id, journal_position(), lane->end, lane->log.leases[1].limit,
                          lane->log.kept_bytes};
-    struct buffer *out = checkpoint_record_begin(RECORD_LANE, sizeof fields);
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        buffer_put_number(out, fields[i], 8);
+    buffer_put_numbers(checkpoint_record_begin(RECORD_LANE, sizeof fields), fields,
+                       COUNT_OF(fields));
     checkpoint_record_end();
     list_for_each (link, &lane->pages) {
         struct page *page = page_at(link);

@@ -37,9 +37,7 @@ void lane_log_append(struct lane *lane, uint64_t sequence, const struct slot *sl
 }
 
 static void write_numbers(enum record_type type, const uint64_t *numbers, size_t count) {
-    struct buffer *out = journal_begin(type, 8 * count);
-    for (size_t i = 0; i < count; i++)
-        buffer_put_number(out, numbers[i], 8);
+    buffer_put_numbers(journal_begin(type, count * sizeof *numbers), numbers, count);
     journal_end();
 }
 

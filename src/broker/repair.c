@@ -80,17 +80,6 @@ static void check_lane(struct repair *repair, struct lane *lane) {
     }
 }
 
-static void for_each_queue(struct repair *repair, void (*visit)(struct repair *, struct queue *)) {
-    map_for_each (vhost_node, &broker.vhosts) {
-        map_for_each (node, &CONTAINER_OF(vhost_node, struct vhost, node)->queues)
-            visit(repair, CONTAINER_OF(node, struct queue, destination.node));
-    }
-}
-
-static void count_queue(struct repair *repair, struct queue *queue) {
-    repair->total += (uint64_t)queue->ready_count;
-}
-
 static void check_queue(struct repair *repair, struct queue *queue) {
     uint64_t lost_before = repair->lost;
     for (size_t i = 0; i < queue->lane_count; i++)
@@ -106,8 +95,10 @@ bool storage_repair(const struct disk *disk, const char *path, struct error *err
     store.repairing = true;
     if (!storage_open(disk, path, error))
         return false;
-    for_each_queue(&repair, count_queue);
-    for_each_queue(&repair, check_queue);
+    destination_for_each (queue, DESTINATION_QUEUE)
+        repair.total += (uint64_t)queue_of(queue)->ready_count;
+    destination_for_each (queue, DESTINATION_QUEUE)
+        check_queue(&repair, queue_of(queue));
     if (repair.failed) {
         journal_close();
         return false;

@@ -126,7 +126,7 @@ void restore_note_loss(struct bytes remains) {
         struct placement seen = placement_take(&(struct record){.fields = bytes_skip(remains, 1)});
         const struct lane *lane = lane_of(find(seen.lane_id >> LANE_BITS), seen.lane_id);
         if (lane && remains.data[PLACEMENT_SIZE] == true && seen.sequence - lane->end < UINT32_MAX)
-            buffer_put(&sightings, (struct bytes){(const uint8_t *)&seen, sizeof seen});
+            buffer_put(&sightings, BYTES_OF_VALUE(seen));
     }
 }
 

@@ -69,9 +69,19 @@ struct vhost *vhost_find(struct bytes name) {
     return node ? CONTAINER_OF(node, struct vhost, node) : NULL;
 }
 
-static struct map *map_of(const struct destination *destination) {
-    struct vhost *vhost = destination->vhost;
-    return destination->kind == DESTINATION_QUEUE ? &vhost->queues : &vhost->exchanges;
+static struct map *map_of(struct vhost *vhost, enum destination_kind kind) {
+    return kind == DESTINATION_QUEUE ? &vhost->queues : &vhost->exchanges;
+}
+
+struct destination *destination_next(enum destination_kind kind, const struct destination *last) {
+    struct map_node *host = last ? &last->vhost->node : map_next(&broker.vhosts, NULL);
+    for (; host; host = map_next(&broker.vhosts, host), last = NULL) {
+        struct map_node *node = map_next(map_of(CONTAINER_OF(host, struct vhost, node), kind),
+                                         last ? &last->node : NULL);
+        if (node)
+            return CONTAINER_OF(node, struct destination, node);
+    }
+    return NULL;
 }
 
 void destination_init(struct destination *destination, struct vhost *vhost,
@@ -82,11 +92,12 @@ void destination_init(struct destination *destination, struct vhost *vhost,
 }
 
 void destination_add(struct destination *destination) {
-    map_add(map_of(destination), &destination->node, destination->node.key);
+    map_add(map_of(destination->vhost, destination->kind), &destination->node,
+            destination->node.key);
 }
 
 void destination_remove(struct destination *destination) {
-    map_remove(map_of(destination), &destination->node);
+    map_remove(map_of(destination->vhost, destination->kind), &destination->node);
 }
 
 void destination_deinit(struct destination *destination) {

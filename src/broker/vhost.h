@@ -52,6 +52,13 @@ destination_find(const struct vhost *vhost, enum destination_kind kind, struct b
     return node ? CONTAINER_OF(node, struct destination, node) : NULL;
 }
 
+/* Visits each queue, or each exchange, of all vhosts. The body must not add or remove any. */
+#define destination_for_each(item, kind)                                \
+    for (struct destination *item = destination_next(kind, NULL); item; \
+         (item) = destination_next(kind, item))
+
+struct destination *destination_next(enum destination_kind kind, const struct destination *last);
+
 /* As destination_find, with NOT_FOUND if there is none. */
 struct destination *destination_require(const struct vhost *vhost, enum destination_kind kind,
                                         struct bytes name, struct error *error);

@@ -9,14 +9,18 @@
 #include "base/memory.h"
 #include "store/worker.h"
 
-#define DEFAULT_TUNING                                                                           \
-    {                                                                                            \
-        .page_slots = 2048, .page_bytes = 256 * KIB, .cache_bytes = 2 * MIB, .batch_bytes = MIB, \
-        .segment_bytes = 16 * MIB, .journal_bytes = 32 * MIB, .reserve_bytes = 4 * MIB,          \
-    }
-
-const struct tuning default_tuning = DEFAULT_TUNING;
-struct store store = {.tuning = DEFAULT_TUNING};
+struct store store = {
+    .tuning =
+        {
+            .page_slots = 2048,
+            .page_bytes = 256 * KIB,
+            .cache_bytes = 2 * MIB,
+            .batch_bytes = MIB,
+            .segment_bytes = 16 * MIB,
+            .journal_bytes = 32 * MIB,
+            .reserve_bytes = 4 * MIB,
+        },
+};
 
 struct file_name file_name(const char *kind, uint64_t number) {
     struct file_name name;

@@ -20,8 +20,6 @@ struct tuning {
     size_t reserve_bytes;
 };
 
-extern const struct tuning default_tuning;
-
 struct store {
     const struct disk *disk; /* NULL while there is no store, and all is in memory */
     const char *path;        /* for messages */
