@@ -348,7 +348,6 @@ void queue_finish_recovery(struct queue *queue) {
         queue->ready_bytes += (int64_t)queue->lanes[i].log.kept_bytes;
     }
     queue->top_lane = (uint8_t)(queue->lane_count - 1);
-    queue_note_use(queue);
     on_expiry(&queue->expiry_timer);
 }
 

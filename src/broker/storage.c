@@ -7,6 +7,7 @@
 #include "broker/checkpoint.h"
 #include "broker/exchange_type.h"
 #include "broker/lane_log.h"
+#include "broker/queue.h"
 #include "broker/recovery.h"
 #include "store/checkpoint_file.h"
 #include "store/space.h"
@@ -121,9 +122,11 @@ bool storage_open(const struct disk *disk, const char *path, struct error *error
     timer_init(&upkeep_timer, on_upkeep);
     if (!recover(&replay, error))
         return false;
-    clock_init(); /* timers that start now must not count the time of the recovery */
     if (!store.repairing)
         exchange_types_revive();
+    clock_init(); /* timers must not count the time of the recovery, when no client could come */
+    destination_for_each (queue, DESTINATION_QUEUE)
+        queue_note_use(queue_of(queue));
     journal_open(replay.next, replay.first_file);
     journal_drop_files(replay.from.file, false);
     checkpoint_due = !store.repairing;

@@ -224,6 +224,14 @@ def test_a_long_recovery_logs_its_progress(server, fault):
     assert "% done" in server.log
 
 
+def test_the_time_of_a_recovery_does_not_count_as_a_queue_being_unused(server, fault):
+    broker = server.broker
+    broker.wire().consume(1, broker.queue("q", durable=True, expires=2000))
+    broker.fill("q", *map(str, range(15)), delivery_mode=2)  # each batch is read twice, slowly
+    with fault("slow-read-journal"):
+        assert server.restart("kill").depth("q") == 15
+
+
 @pytest.mark.parametrize("backlog", [0, 20_000], ids=["in memory", "on disk"])
 def test_a_commit_covers_the_dead_lettering_of_what_it_rejects(server, backlog):
     broker = server.broker
