@@ -53,8 +53,8 @@ destination_find(const struct vhost *vhost, enum destination_kind kind, struct b
 }
 
 /* Visits each queue, or each exchange, of all vhosts. The body must not add or remove any. */
-#define destination_for_each(item, kind)                                \
-    for (struct destination *item = destination_next(kind, NULL); item; \
+#define destination_for_each(item, kind)                                   \
+    for (struct destination * (item) = destination_next(kind, NULL); item; \
          (item) = destination_next(kind, item))
 
 struct destination *destination_next(enum destination_kind kind, const struct destination *last);
