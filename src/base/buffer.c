@@ -36,25 +36,27 @@ void buffer_put(struct buffer *buffer, struct bytes view) {
 }
 
 void buffer_put_number(struct buffer *buffer, uint64_t value, size_t width) {
-    uint8_t wide[8];
-    store_64(wide, value);
-    buffer_put(buffer, (struct bytes){wide + sizeof wide - width, width});
+    uint8_t *to = buffer_reserve(buffer, width);
+    buffer->size += width;
+    for (; width > 0; value >>= 8)
+        to[--width] = (uint8_t)value;
 }
 
 void buffer_put_numbers(struct buffer *buffer, const uint64_t *values, size_t count) {
     for (size_t i = 0; i < count; i++)
-        buffer_put_number(buffer, values[i], sizeof *values);
+        buffer_commit(buffer, store_64(buffer_reserve(buffer, sizeof *values), values[i]));
 }
 
 void buffer_put_short(struct buffer *buffer, struct bytes view) {
     assert(view.size <= UINT8_MAX);
-    buffer_put_number(buffer, view.size, 1);
-    buffer_put(buffer, view);
+    uint8_t *to = buffer_reserve(buffer, 1 + view.size);
+    *to = (uint8_t)view.size;
+    buffer_commit(buffer, store_bytes(to + 1, view));
 }
 
 void buffer_put_long(struct buffer *buffer, struct bytes view) {
-    buffer_put_number(buffer, view.size, 4);
-    buffer_put(buffer, view);
+    uint8_t *to = buffer_reserve(buffer, 4 + view.size);
+    buffer_commit(buffer, store_bytes(store_32(to, (uint32_t)view.size), view));
 }
 
 size_t buffer_begin_long(struct buffer *buffer) {

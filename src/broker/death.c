@@ -4,6 +4,8 @@
 
 const char *const death_reason_names[] = {"rejected", "expired", "maxlen", "delivery_limit"};
 
+enum { USUAL_RECORD_BYTES = 500 };
+
 struct death {
     const struct message *message;
     struct bytes queue;
@@ -116,9 +118,11 @@ struct message *death_record(const struct message *message, const struct queue *
 
     struct properties properties;
     message_parse_properties(message, &properties);
+    buffer_grow(&headers, message->properties_size + USUAL_RECORD_BYTES);
     put_headers(&headers, &death, &properties);
     properties_set(&properties, PROPERTY_HEADERS, buffer_bytes(&headers));
     properties_unset(&properties, PROPERTY_EXPIRATION);
+    buffer_grow(&encoded, message->properties_size + headers.size + sizeof(uint32_t));
     envelope_encode_properties(&envelope, &properties, &encoded);
 
     struct message *letter = message_create(&envelope, message->body_size);
