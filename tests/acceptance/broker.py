@@ -13,7 +13,7 @@ from pika.spec import Basic
 
 from wire import PATIENCE, QUIET, REPLY_NAMES, Wire
 
-TEST_LIMIT = 20
+TEST_LIMIT = 60
 
 both_queue_types = pytest.mark.parametrize("queue_type", ["classic", "quorum"])
 
@@ -323,15 +323,16 @@ class Broker:
 
 @contextlib.contextmanager
 def time_limit(seconds):
-    """pika waits for replies without a limit, so an alarm bounds those waits."""
+    """pika waits for replies without a limit, so an alarm bounds those waits. It may nest."""
 
     def expired(_signal, _frame):
         pytest.fail(f"still waiting for the broker after {seconds} s")
 
     previous = signal.signal(signal.SIGALRM, expired)
-    signal.setitimer(signal.ITIMER_REAL, seconds, seconds)  # again, as pika may swallow the failure
+    # It repeats, as pika may swallow the failure.
+    outer = signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
     try:
         yield
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.setitimer(signal.ITIMER_REAL, *outer)
         signal.signal(signal.SIGALRM, previous)

@@ -19,7 +19,7 @@ BUILD = ROOT / os.environ.get("MOONHARE_BUILD", "build")
 MOONHARE, MOONHARECTL = BUILD / "moonhare", BUILD / "moonharectl"
 SANITIZED = bool(os.environ.get("MOONHARE_SANITIZE"))
 
-START_STOP_PATIENCE = 15  # seconds; a sanitized binary on a busy machine is slow at both
+START_STOP_PATIENCE = 30  # seconds; a sanitized binary on a busy machine is slow at both
 SANITIZER_REPORT = re.compile(r"(Address|Leak|UndefinedBehavior)Sanitizer|: runtime error: ")
 ANY_PORTS = ("--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0")
 
@@ -195,6 +195,21 @@ class Server:
         time.sleep(seconds)
         return self.cpu_seconds() - before
 
+    def wait_for_rest(self, cpu_seconds, during):
+        """Waits for a stretch of `during` seconds in which it uses at most `cpu_seconds`."""
+        self.wait_until(lambda: self.cpu_seconds_during(during) <= cpu_seconds, "rest")
+
+    @contextlib.contextmanager
+    def frozen(self):
+        """No thread of the broker runs during the block."""
+        process = self.process
+        process.send_signal(signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+            yield
+        finally:
+            process.send_signal(signal.SIGCONT)
+
     def stop(self):
         """Sends SIGTERM. The broker must exit with 0 and without a sanitizer report."""
         if self._broker:
@@ -252,7 +267,7 @@ class Server:
         }
 
     def wait_for_folder_below(self, size):
-        self.wait_until(lambda: self.folder_bytes() < size, f"a folder below {size} bytes", 20)
+        self.wait_until(lambda: self.folder_bytes() < size, f"a folder below {size} bytes", 30)
 
     def close(self):
         """Stops the broker if need be, and gives up its ports."""

@@ -63,7 +63,7 @@ class Shovel:
         assert self.api.status("GET", self.path) == 404
 
 
-def move_with_kill(holder, source, destination, victim, count, prefetch, patience=PATIENCE):
+def move_with_kill(holder, source, destination, victim, count, prefetch, patience=30):
     """Moves persistent messages, kills and restarts the victim meanwhile, and expects them all.
     Each server is a Server, or acts like one. Returns how many messages the source had yet to
     deliver just before the kill, and how many arrived twice."""

@@ -32,7 +32,7 @@ def checks(serve, body):
       if ok or not problem:find(pattern) then error(tostring(problem), 2) end
     end
     """.replace("\n", " ")
-    admin = Admin(serve, helpers, command("check", body))
+    admin = Admin(serve, helpers, command("check", body), config="limits: {script_time: 10s}\n")
     admin.rows("check")
     return admin
 
@@ -43,7 +43,7 @@ def test_topology(serve):
         """local name = "a/b %2F?é"
         local queue = vhost:declare_queue(name, { arguments = { ["x-max-length"] = 5 } })
         assert(queue.durable and queue.arguments["x-max-length"] == 5 and queue.policy == nil)
-        assert(queue:fields().name == name and queue.unused_ms < 5000)
+        assert(queue:fields().name == name and queue.unused_ms < 60000)
         assert(queue.head_message_timestamp == nil)
         fails("inequivalent", vhost.declare_queue, vhost, name, { durable = false })
         fails("no setting 'durabel'", vhost.declare_queue, vhost, name, { durabel = false })

@@ -9,7 +9,7 @@ import pytest
 from admin_support import PAUSE, Admin, command, finish
 from broker import eventually
 from server import ROOT
-from test_moonharectl import Terminal
+from test_moonharectl import Control
 
 pytestmark = pytest.mark.moonhare_only
 
@@ -114,7 +114,7 @@ def test_rows_and_lines_keep_their_order(serve):
     piped = "queue\ta\tb\nq\\u001b\tx\t1\n\tlong\t\n5%\nqueue\ta\tb\tc\n\t\t\t1,2\n\t\t\t\n"
     assert admin.ctl("run", "show").stdout == piped
     assert admin.rows("show")[1:] == [{"a": "long"}, {"c": [1, 2]}, {}]
-    shown = Terminal(admin.arguments("run", "show")[1:], admin.server.folder).finish()
+    shown = Control(admin.server.folder).screen("run", "show")
     assert shown.startswith("queue    a     b\nq\\u001b  x     1\n         long\n5%\n")
 
 
@@ -147,11 +147,11 @@ def test_endless_output_waits_for_its_reader_and_ends_with_it(serve):
     admin = Admin(serve, command("flood", flood))
     with admin.server.memory_grows_less_than(32 << 20):
         process = admin.launch("flood")
-        eventually(lambda: admin.server.cpu_seconds_during(0.1) < 0.01, True)
+        admin.server.wait_for_rest(0.01, during=0.1)
     process.kill()
     process.communicate()
     admin.broker.expect_service()
-    assert admin.server.cpu_seconds_during(0.1) < 0.05
+    admin.server.wait_for_rest(0.01, during=0.1)
 
 
 def test_the_budget_applies_between_calls_of_the_broker(serve):
@@ -166,7 +166,8 @@ def test_the_budget_applies_between_calls_of_the_broker(serve):
     assert re.search(r"admin\.lua:1: .*CPU time", admin.failure("spin"))
     assert "not enough memory" in admin.failure("hog")
     process = admin.launch("busy")
-    assert admin.server.cpu_seconds_during(0.2) > 0
+    goal = admin.server.cpu_seconds() + 0.1
+    admin.server.wait_until(lambda: admin.server.cpu_seconds() > goal, "two budgets of work")
     admin.broker.expect_service()
     admin.broker.queue("go")
     finish(process)

@@ -114,7 +114,6 @@ def test_a_blocked_flood_costs_no_memory_and_no_cpu(server, alarm):
     assert server.cpu_seconds_during(0.5) < 0.05
 
 
-@pytest.mark.time_limit(60)
 @pytest.mark.parametrize("count, size", [(300_000, 16), (4000, SIZE)])
 def test_a_flood_into_a_queue_stays_within_the_limit_and_loses_nothing(server, count, size):
     queue = server.broker.queue()
@@ -177,6 +176,7 @@ def test_unfinished_messages_raise_the_memory_alarm_until_their_senders_go(serve
     for wire in wires:
         wire.drop()
     publisher.expect_release()
+    assert "memory is short" not in server.log, "their hang-ups were not noticed"
     assert broker.depth(publisher.queue) == 1
 
 
@@ -196,7 +196,6 @@ class TestTransactions:
         assert broker.depth(queue) == 0
         broker.expect_service()
 
-    @pytest.mark.time_limit(40)
     def test_idle_ones_that_keep_the_alarm_up_lose_their_connection(self, server):
         broker, share = server.broker, LIMIT * 3 // 8
         queue, wires = broker.queue(), [broker.wire() for _ in range(3)]

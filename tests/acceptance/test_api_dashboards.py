@@ -1,6 +1,7 @@
 """The figures and routes that exporters and monitoring agents read beside the counts."""
 
-from datetime import UTC, datetime
+import time
+from datetime import datetime
 
 import pytest
 
@@ -47,12 +48,13 @@ def test_lengths_have_rates_that_fall_too_and_a_queue_at_rest_is_idle(api, own_v
         return [each["messages_details"]["rate"] for each in (*shown, totals)]
 
     assert rates() == [0, 0, 0]
+    began = time.time()
     own_vhost.fill(queue, "abcdefgh")
     assert min(rates()) > 0
     where = own_vhost.path("queues", queue)
     assert "idle_since" not in api.get(where)
     idle = eventually(lambda: api.get(where), lambda shown: "idle_since" in shown)
-    assert 1 < (datetime.now(UTC) - datetime.fromisoformat(idle["idle_since"])).total_seconds() < 20
+    assert began - 3 < datetime.fromisoformat(idle["idle_since"]).timestamp() < time.time() - 1
     assert rates() == [0, 0, 0]
     api.delete(own_vhost.path("queues", queue, "contents"))
     assert max(rates()) < 0

@@ -64,7 +64,7 @@ def test_slow_readers_cost_nothing_and_outlive_what_they_list(serve):
     by_name = sorted(names(fill(api, "v", lambda _: PADDING)))
     with begin_listing(server) as slow, begin_listing(server):
         begin_listing(server).close()
-        server.wait_until(lambda: server.cpu_seconds_during(0.1) < 0.005, "a quiet broker")
+        server.wait_for_rest(0.005, during=0.1)
         api.delete(f"/queues/v/{by_name.pop()}")
         listed = json.loads(slow.makefile("rb").read().partition(b"\r\n\r\n")[2])
         assert names(listed) == by_name

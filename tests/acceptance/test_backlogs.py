@@ -129,7 +129,7 @@ def test_the_folder_shrinks_and_then_the_broker_idles(server, remedy):
     fill(broker, broker.queue("q", durable=True), range(10_000), 8 * KIB)
     assert getattr(broker.ch, remedy)("q").method.message_count == 10_000
     server.wait_for_folder_below(SHRUNK)
-    server.wait_until(lambda: server.cpu_seconds_during(1) == 0, "a second without any CPU", 10)
+    server.wait_until(lambda: server.cpu_seconds_during(1) == 0, "a second without any CPU", 30)
 
 
 @pytest.mark.parametrize("state", ["ready", "unacknowledged"])

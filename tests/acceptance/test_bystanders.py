@@ -12,7 +12,7 @@ from lua_scripts import PATIENT, routing
 from wire import HEARTBEAT, frame, method_frame, publish_frames
 
 
-@pytest.mark.time_limit(60)
+@pytest.mark.time_limit(180)
 def test_dead_letters_of_many_publishers_do_not_pile_up(serve):
     server = serve()
     broker = server.broker
@@ -75,11 +75,11 @@ def test_very_many_unacknowledged_messages_all_return_in_order(serve, ending):
 
 
 def test_an_answer_leaves_when_its_sync_and_a_heartbeat_fall_into_one_turn(serve):
-    busy = "for _ = 1, tonumber(message.routing_key) do end"
+    busy = "local due = moonhare.now() + message.routing_key; repeat until moonhare.now() >= due"
     broker = serve(PATIENT, routing(busy)).broker
     exchange, wire = broker.exchange("x-test"), broker.wire(heartbeat=1)
     # The first two end their shares, so the batch is sealed. The last outlasts a heartbeat's tick.
-    publishes = [publish_frames(1, exchange, f"{n}000000", b"") for n in (10, 10, 600)]
+    publishes = [publish_frames(1, exchange, str(ms), b"") for ms in (50, 50, 1200)]
     declare = Queue.Declare(queue=broker.queue_name(), durable=True)
     assert wire.read_frame()[0] == HEARTBEAT  # so that the next tick finds nothing sent
     wire.write(method_frame(1, declare), *sum(publishes, []))

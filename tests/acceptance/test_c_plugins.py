@@ -20,6 +20,7 @@ from api_support import Api
 from broker import bodies, channel_error, eventually, get
 from lua_scripts import publish_refusal
 from server import BUILD, MOONHARECTL, ROOT, run
+from wire import publish_frames
 
 FROZEN = ROOT / "tests/abi/v1"
 EVERYTHING = (ROOT / "tests/abi/everything.c").read_text()
@@ -248,8 +249,11 @@ class TestHooks:
             with pytest.raises(NackError):
                 broker.publish(exchange, key, key, headers={"ms": -1})
             assert cause in statistics(server)["last_error"]
-        broker.publish(exchange, "later", "second", headers={"ms": 500})
-        broker.publish(exchange, "", "first")
+        later = pika.BasicProperties(headers={"ms": 300})
+        broker.wire().write(
+            *publish_frames(1, exchange, "later", b"second", later),
+            *publish_frames(1, exchange, "", b"first"),
+        )
         broker.expect(queue, "first", "second")
 
     def test_a_durable_store_counts_only_what_was_taken(self, server, broker):
@@ -408,7 +412,7 @@ class TestLoading:
             assert "reloaded" in server.reload()
             assert report(server)["version"] == version
 
-    @pytest.mark.time_limit(120)
+    @pytest.mark.time_limit(180)
     def test_rebuilding_in_place_under_load(self, serve, build, tmp_path):
         """The generator checks that each message arrives once, in order, in the right queue."""
         load, sources = tmp_path / "load", sorted((ROOT / "tests/bench").glob("*.c"))

@@ -365,7 +365,7 @@ class TestCheckpoint:
         assert before.items() <= server.snapshot().items()
 
 
-@pytest.mark.time_limit(20 + DAMAGES)
+@pytest.mark.time_limit(60 + 3 * DAMAGES)
 def test_random_damage_is_always_repaired_and_truly_reported(template, server):
     for seed in range(DAMAGES):
         copy_folder(template, server)
@@ -390,10 +390,10 @@ def test_random_damage_is_always_repaired_and_truly_reported(template, server):
 class TestRefusals:
     def test_a_folder_in_use(self, server, command):
         server.start()
-        server.wait_until(lambda: server.cpu_seconds_during(0.4) == 0, "rest", 10)
-        before = server.snapshot()
-        assert "another broker is using it" in only_line(server.run(command))
-        assert server.snapshot() == before
+        with server.frozen():
+            before = server.snapshot()
+            assert "another broker is using it" in only_line(server.run(command))
+            assert server.snapshot() == before
 
     def test_a_newer_format(self, server, command):
         for path in server.files("checkpoint*"):

@@ -144,7 +144,7 @@ class TestClientsThatNeverRead:
 
 class TestSilentHandshake:
     def test_every_stage_is_bounded_and_an_open_connection_is_not(self, serve):
-        broker = serve("limits: {handshake_timeout: 1s}").broker
+        broker = serve("limits: {handshake_timeout: 2s}").broker
         steps = [
             lambda wire: wire.write(PROTOCOL_HEADER[:4]),
             lambda wire: (wire.write(PROTOCOL_HEADER[4:]), wire.expect(0, Connection.Start)),
@@ -162,7 +162,7 @@ class TestSilentHandshake:
         established.round_trip(1)
 
     def test_a_trickle_of_bytes_does_not_extend_it(self, serve):
-        wire = serve("limits: {handshake_timeout: 500ms}").broker.socket()
+        wire = serve("limits: {handshake_timeout: 1s}").broker.socket()
         wire.write(PROTOCOL_HEADER, frame(HEARTBEAT, 0, bytes(1000))[:7])
         with pytest.raises(ConnectionError):
             for _ in range(PATIENCE * 20):

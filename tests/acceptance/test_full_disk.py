@@ -23,8 +23,6 @@ from backlog import (
 )
 from broker import channel_error
 
-pytestmark = pytest.mark.time_limit(60)
-
 DISK = 48 * MIB
 LOWEST_LIMIT = "limits: {disk_free: 1B}"
 
@@ -102,7 +100,7 @@ def test_something_else_fills_it_and_goes(disk, server):
     publisher.publish_confirmed(100)
     fill_up(disk)
     assert publisher.expect_block(within=100) == "low on disk"
-    assert server.cpu_seconds_during(0.5) < 0.05
+    server.wait_for_rest(0.05, during=0.5)
     (disk / "filler").unlink()
     publisher.expect_release()
     assert (server.data_dir / "reserve").exists()

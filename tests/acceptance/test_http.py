@@ -152,7 +152,7 @@ def test_oversize_requests(serve):
 
 
 def test_a_request_that_trickles_is_cut_off(serve):
-    server = serve("limits: {handshake_timeout: 300ms}")
+    server = serve("limits: {handshake_timeout: 1s}")
     with connect(server) as peer, contextlib.suppress(ConnectionError):
         peer.sendall(OVERVIEW + b"X-Slow: ")
         while not select.select([peer], [], [], 0.05)[0]:
@@ -199,6 +199,8 @@ def test_guessers_wait_and_leave_room_for_others(serve):
     assert call(server, "/api/whoami").status_code == 200
     guess = OVERVIEW + b"Authorization: Basic Z3Vlc3Q6eA==\r\n\r\n"
     with contextlib.ExitStack() as crowd:
+        for _ in range(3):
+            assert first_answer(crowd.enter_context(connect(server)), guess)[9:12] == b"401"
         answers = []
         for _ in range(300):
             peer = crowd.enter_context(connect(server))
@@ -206,7 +208,7 @@ def test_guessers_wait_and_leave_room_for_others(serve):
             assert call(server, "/api/whoami").status_code == 200
             if select.select([peer], [], [], 0)[0]:
                 answers.append(peer.recv(4096)[9:12])
-        assert answers[:3] == [b"401"] * 3 and set(answers[3:]) - {b"401"} == {b"429"}
+        assert set(answers) - {b"401"} == {b"429"}
         assert len(answers) < 300 - 60
         server.stop()
 

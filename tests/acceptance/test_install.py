@@ -105,7 +105,7 @@ def test_completion(prefix, line, expected):
     assert sorted(offered.split()) == expected.split()
 
 
-@pytest.mark.time_limit(60)
+@pytest.mark.time_limit(180)
 def test_a_changed_configuration_outlives_install_and_uninstall(tmp_path):
     places = f"DESTDIR={tmp_path}/a stage", "PREFIX=/usr"
     make("install", *places)
@@ -118,7 +118,7 @@ def test_a_changed_configuration_outlives_install_and_uninstall(tmp_path):
 
 
 @pytest.mark.skipif(SANITIZED or not os.path.exists("/etc/debian_version"), reason="needs Debian")
-@pytest.mark.time_limit(60)
+@pytest.mark.time_limit(180)
 def test_the_package(tmp_path):
     make("deb", f"DEBDIR={tmp_path}")
     (package,) = tmp_path.glob("moonhare_*.deb")

@@ -26,7 +26,7 @@ pytestmark = pytest.mark.moonhare_only
 KIB, MIB = 1 << 10, 1 << 20
 TEN_YEARS_MS = 3650 * 86_400_000
 # The sanitizers reserve terabytes.
-CAPS = {resource.RLIMIT_CPU: (30, 30)}
+CAPS = {resource.RLIMIT_CPU: (90, 90)}
 CAPS |= {} if SANITIZED else {resource.RLIMIT_DATA: (384 * MIB, 384 * MIB)}
 
 NEST = "local t = { 1 }; for _ = 2, n do t = { t } end; "
@@ -229,7 +229,9 @@ def test_the_deepest_definitions_outlive_a_restart(serve):
         assert Api.of(server).get("/queues/%2F/q")["arguments"]["value"] == value["value"]
 
 
-def test_counters(api, server):
+def test_counters(serve):
+    server = serve("scripts: [a.lua]\nlimits: {script_time: 10s}", {"a.lua": SCRIPT}, CAPS)
+    api = Api.of(server)
     assert "1024 counters" in api.request("POST", "/commands/count", {}).json()["reason"]
     lines = api.http.get(server.http_url + "/metrics").text.splitlines()
     assert sum(line.startswith("moonhare_custom_") for line in lines) == 1024
@@ -301,18 +303,25 @@ def head(method, where, body_size):
 
 
 def test_the_time_for_a_body_and_for_the_next_request(serve):
-    api = Api.of(serve("limits: {handshake_timeout: 500ms}", rlimits=CAPS))
+    server = serve("limits: {handshake_timeout: 1s}", rlimits=CAPS)
+    api = Api.of(server)
     with connect(api) as steady, connect(api) as slow:
+
+        def is_cut_off(size=1):
+            with contextlib.suppress(ConnectionError):
+                slow.sendall(b" " * size)
+                if not select.select([slow], [], [], 0)[0]:
+                    return False
+                assert slow.recv(4096) == b""
+            return True
+
         for peer in steady, slow:
             peer.sendall(head("PUT", "/vhosts/v", 2 + 14 * 64 * KIB) + b"{}")
         for _ in range(14):
-            time.sleep(0.05)
+            time.sleep(0.1)
             steady.sendall(b" " * 64 * KIB)
-            with contextlib.suppress(ConnectionError):
-                slow.sendall(b" " * 4 * KIB)
-        assert select.select([slow], [], [], 0.2)[0]
-        with contextlib.suppress(ConnectionError):
-            assert slow.recv(4096) == b""
+            is_cut_off(4 * KIB)
+        server.wait_until(is_cut_off, "the end of the slow one", PATIENCE / 2)
         assert b"".join(iter(lambda: steady.recv(4096), b"")).startswith(b"HTTP/1.1 201")
 
 

@@ -115,7 +115,6 @@ def test_the_list_of_bindings_follows_random_changes_however_it_is_read(serve):
             broker.publish(exchange, str(chance.randint(1, 5)), " ".join(keys))
 
 
-@pytest.mark.time_limit(60)
 def test_many_bindings_come_reload_and_go(serve):
     server = serve(PATIENT, {"a.lua": RANGE})
     broker, count = server.broker, 100_000

@@ -11,8 +11,6 @@ from broker import eventually, get
 from lua_scripts import CONFIG, PATIENT, policy, publish_refusal, refusal, reload_edited, script
 from wire import method_frame
 
-pytestmark = pytest.mark.time_limit(60)  # some use a second of CPU time, on a busy machine too
-
 # About as much CPU time as it says, on any machine: the count is measured while the file loads.
 BUSY = """local function spin(count) for _ = 1, count do end end
     local count = 0

@@ -134,7 +134,8 @@ def test_slow_calls_do_not_add_up_and_let_other_clients_in(serve):
     ],
 )
 def test_excess_fails_one_call(serve, excess, cause):
-    config = CONFIG + "limits: {script_memory: 16MiB, script_time: 1s}"
+    seconds = 1 if "used more" in cause else 10
+    config = CONFIG + f"limits: {{script_memory: 16MiB, script_time: {seconds}s}}"
     text = fails_and_recovers(serve(config, routing(excess)))
     assert re.match(rf"route failed: a\.lua:1: .*({cause})", text)
 

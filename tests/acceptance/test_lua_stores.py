@@ -1,6 +1,7 @@
 """Stores, kept messages, and exchange types that delay or build on another."""
 
 import pytest
+from pika import BasicProperties
 from pika.exceptions import NackError, UnroutableError
 
 from broker import eventually, get
@@ -15,6 +16,7 @@ from lua_scripts import (
     routing,
     script,
 )
+from wire import publish_frames
 
 ONCE = """function t:declare()
       self:build_on "direct"
@@ -188,9 +190,13 @@ def test_a_type_delays_and_then_routes_as_its_base(serve):
         )
     broker.exchange("x-test", "x", arguments={"base": "topic"})
     queue = broker.bound_queue("x", "a.*")
+    frames, wire = [], broker.wire()
     for key, delay in (("a.late", 300), ("b.other", 1), ("a.soon", 1)):
-        broker.publish("x", key, key, mandatory=True, headers={"ms": delay, "old": 1})
+        properties = BasicProperties(headers={"ms": delay, "old": 1})
+        frames += publish_frames(1, "x", key, key.encode(), properties, mandatory=True)
+    wire.write(*frames)  # at once, so that no pause between them decides their order
     arrived = broker.expect(queue, "a.soon", "a.late")
+    wire.expect_silence(1)
     assert [message.headers for message in arrived] == [{"ms": -1}, {"ms": -300}]
 
 

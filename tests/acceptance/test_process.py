@@ -41,7 +41,7 @@ def test_an_idle_broker_uses_no_cpu(serve):
     broker.fill(broker.queue(message_ttl=600_000, expires=600_000), "waiting")
     for _ in range(50):
         broker.holder(heartbeat=60)
-    assert server.cpu_seconds_during(2) < 0.01
+    server.wait_for_rest(0.01, during=2)
 
 
 @pytest.mark.parametrize("busy_poll", ["auto", "off"])

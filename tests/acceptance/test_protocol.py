@@ -108,7 +108,7 @@ class TestHandshake:
 
 def test_heartbeats_are_sent_and_only_a_silent_client_is_dropped(broker):
     lively, disabled = broker.wire(heartbeat=1), broker.wire(heartbeat=0)
-    silent, start, beats = broker.wire(heartbeat=1), time.monotonic(), 0
+    start, silent, beats = time.monotonic(), broker.wire(heartbeat=1), 0
     with pytest.raises(EOFError):
         while time.monotonic() - start < PATIENCE:
             lively.write(frame(HEARTBEAT, 0))

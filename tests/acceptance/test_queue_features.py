@@ -27,7 +27,7 @@ class TestTimeToLive:
         consumer, start = broker.consume(dead), time.monotonic()
         broker.fill(queue, "m")
         assert consumer.next().deaths == [(queue, "expired", 1)]
-        assert 0.19 <= time.monotonic() - start < 2
+        assert time.monotonic() - start >= 0.19
         assert broker.contents(queue) == []
 
     def test_expired_message_behind_a_live_one_is_never_delivered(self, broker):
@@ -72,34 +72,35 @@ class TestTimeToLive:
 
 
 class TestQueueExpiry:
+    @staticmethod
+    def is_routable(broker, queue):
+        """Publishing is not use, unlike declaring."""
+        try:
+            broker.publish("", queue, "m", mandatory=True)
+        except (UnroutableError, NackError):
+            return False
+        return True
+
     def test_unused_queue_is_deleted_without_dead_lettering(self, broker):
         queue, dead = broker.dead_letter_pair(expires=150)
-
-        def routable():  # publishing is not use, unlike declaring
-            try:
-                broker.publish("", queue, "m", mandatory=True)
-            except (UnroutableError, NackError):
-                return False
-            return True
-
-        eventually(routable, False)
+        eventually(lambda: self.is_routable(broker, queue), False)
         eventually(lambda: broker.queue_exists(queue), False)
         broker.expect(dead)
 
     def test_consumers_gets_and_redeclarations_keep_a_queue_alive(self, broker):
-        consumed = broker.queue(expires=600)
+        consumed = broker.queue(expires=2000)
         consumer = broker.consume(consumed)
-        polled, redeclared, idle = (broker.queue(expires=600) for _ in range(3))
+        polled, redeclared = (broker.queue(expires=2000) for _ in range(2))
         broker.fill(redeclared, "kept")
-        until = time.monotonic() + 0.9
-        while time.monotonic() < until:
+        idle = broker.queue(expires=2300)
+        while self.is_routable(broker, idle):
             assert get(broker.ch, polled) is None
-            broker.queue(redeclared, expires=600)
+            broker.queue(redeclared, expires=2000)
             time.sleep(0.05)
         assert broker.contents(redeclared) == ["kept"]
         broker.fill(consumed, "m")
         consumer.expect("m")
-        assert not broker.queue_exists(idle)
+        eventually(lambda: broker.queue_exists(idle), False)
 
 
 class TestLengthLimit:

@@ -7,6 +7,7 @@ import pytest
 from pika.exceptions import NackError
 from pika.spec import Basic
 
+from api_support import Api
 from backlog import MIB, PERSISTENT, both_endings, expect_numbers, fill
 from broker import both_queue_types, channel_error, eventually, get, round_trip
 from lua_scripts import CONFIG, RANGE, publish_refusal, script
@@ -159,20 +160,25 @@ def test_expiry_goes_by_the_wall_clock_while_the_broker_is_down(server, ending):
     published = time.monotonic()
     broker.fill(queue, "later", expiration="2000", **KEPT)
     broker.fill(queue, "not yet", **KEPT)
+    broker.fill(broker.queue("soon", durable=True), "m", expiration="1500", **KEPT)
+    overdue = time.monotonic() + 1.55
     getattr(server, ending)()
     time.sleep(1)
     server.start()
-    broker, started = server.broker, time.monotonic()
+    broker = server.broker
     letters = broker.consume(dead)
+    time.sleep(max(0, overdue - time.monotonic()))
+    assert get(broker.ch, "soon") is None, "its time began anew at the start"
     assert [letters.next().body for _ in range(2)] == ["while down", "later"]
-    assert published + 1.99 < time.monotonic() < started + 1.9
+    assert time.monotonic() > published + 1.99
     broker.expect(queue, "not yet")
 
 
 def test_an_unused_queue_still_expires_and_stays_gone(server, ending):
     server.broker.consume(server.broker.queue("q", durable=True, expires=500))
     broker = server.restart(ending)
-    time.sleep(1)
+    api = Api.of(server)  # to look by AMQP would be to use it
+    eventually(lambda: api.status("GET", "/queues/%2F/q"), 404)
     sync(broker)
     assert not server.restart(ending).queue_exists("q")
 

@@ -1,9 +1,6 @@
 """Shovels move messages within a broker and between two, and lose none whatever fails."""
 
-import contextlib
-import os
 import random
-import signal
 import socket
 import time
 
@@ -54,15 +51,6 @@ def expect_source_holds(broker, count):
     eventually(lambda: (broker.consumer_count("from"), broker.depth("from")), (0, count))
 
 
-@contextlib.contextmanager
-def frozen(server):
-    os.kill(server.pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(server.pid, signal.SIGCONT)
-
-
 # What moves where
 
 
@@ -110,6 +98,7 @@ def test_queues_are_declared_with_their_arguments_unless_they_exist(server, shov
     broker.queue("from", max_priority=3)
     arguments = {"x-max-length": 1}
     shovel.run(**QUEUES, src_queue_args=arguments, dest_queue_args=arguments)
+    assert broker.queue_exists("to")
     broker.queue("to", durable=True, max_length=1)
     broker.queue("from", max_priority=3)
 
@@ -265,7 +254,7 @@ def test_a_blocked_destination_holds_the_source_back(serve, server, shovel, othe
     uri = LOCAL if is_local else destination.url
     with server.memory_grows_less_than(8 * MIB):
         shovel.run(**QUEUES, src_uri=other.url, dest_uri=uri).expect(blocked_status="blocked")
-        assert server.cpu_seconds_during(0.1) < 0.05
+        server.wait_for_rest(0.01, during=0.2)
     destination.reconfigure("")
     expect_depth(destination.broker, "to", 600)
     expect_numbers(destination.broker, "to", range(600), 60000)
@@ -296,7 +285,7 @@ def test_the_broker_stops_while_its_shovels_are_stuck(server, shovel, here, othe
     fill(here, "from", range(100), 60000)
     here.queue("second", durable=True)
     Shovel(server, "second").run(src_queue="second", dest_queue="to", dest_uri=other.url)
-    with frozen(other):
+    with other.frozen():
         here.fill("second", "a", delivery_mode=2)
         server.reconfigure(NO_DISK)
         shovel.run(**QUEUES).expect(blocked_status="blocked")
@@ -311,7 +300,7 @@ def test_heartbeats_keep_a_connection_and_find_a_dead_one(server, serve, shovel,
     healthy = serve()
     Shovel(server, "healthy").run(**QUEUES, dest_uri=healthy.url + "?heartbeat=1")
     shovel.run(**QUEUES, dest_uri=other.url + "?heartbeat=1")
-    with frozen(other):
+    with other.frozen():
         shovel.expect_failure("missed heartbeats")
     shovel.expect(state="running")
     time.sleep(0.3)

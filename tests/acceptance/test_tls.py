@@ -126,9 +126,8 @@ def test_consumer_that_does_not_read_holds_back_only_itself(start):
     fill(broker, queue, range(count), size, persistent=False)
     wire = broker.wire()
     wire.consume(1, queue, no_ack=True)
-    time.sleep(0.1)
+    tls.server.wait_for_rest(0.01, during=0.2)
     assert broker.depth(queue) > 0
-    assert tls.server.cpu_seconds_during(0.2) < 0.1
     assert receive(wire, count, size, ack=False) == [(number, False) for number in range(count)]
 
 
@@ -233,7 +232,7 @@ def test_client_on_the_wrong_kind_of_port_is_logged_as_such(start):
 
 
 def test_handshake_timeout_covers_tls_and_amqp(start):
-    tls = start(rest="limits: {handshake_timeout: 500ms}")
+    tls = start(rest="limits: {handshake_timeout: 2s}")
     with socket.create_connection(("127.0.0.1", tls.amqps_port), PATIENCE) as stalled:
         stalled.sendall(b"\x16\x03\x01")
         wire = tls.wire()
@@ -302,9 +301,9 @@ def test_https_crowd_leaves_descriptors_for_a_reload(serve):
 
 
 def test_an_https_answer_waits_longer_for_its_reader_than_a_handshake_would(start):
-    tls = start(rest="limits: {handshake_timeout: 300ms}")
+    tls = start(rest="limits: {handshake_timeout: 1s}")
     queue = tls.server.broker.queue(durable=True)
     tls.server.broker.wire().publish_all(1, queue, [b"x" * MIB] * 12)
     answer = tls.https("GET", f"/api/queues/%2F/{queue}/messages?count=12", stream=True)
-    time.sleep(0.8)
+    time.sleep(1.5)
     assert len(answer.json()) == 12

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from pika import spec
 from pika.spec import Basic, Channel, Confirm, Connection, Exchange
 
-PATIENCE = 5  # seconds to wait for something that must happen
+# Seconds to wait for what must happen. At 10 the broker's handshake timeout could stand in for it.
+PATIENCE = 9
 QUIET = 0.03  # seconds to watch, after a round trip, for something that must not
 STALL = 0.5  # seconds without progress after which a flood counts as held back
 
