@@ -3,8 +3,6 @@
 import json
 import subprocess
 
-import requests
-
 from server import MOONHARECTL, run
 
 PRELUDE = 'local moonhare = require "moonhare"; '
@@ -49,9 +47,7 @@ class Admin:
         return process
 
     def http(self, method, path, body=None, auth=("guest", "guest")):
-        return requests.request(
-            method, self.server.http_url + path, json=body, auth=auth, timeout=15
-        )
+        return self.server.http(path, method, auth, json=body)
 
     def get(self, path):
         answer = self.http("GET", f"/api{path}")

@@ -6,7 +6,9 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("api_support", "backlog", "broker", "wire")
+pytest.register_assert_rewrite(
+    "api_support", "backlog", "broker", "control", "definitions_support", "server", "wire"
+)
 
 from api_support import (  # noqa: E402
     FOREIGN_HTTP_URL,
@@ -19,6 +21,7 @@ from api_support import (  # noqa: E402
     unique,
 )
 from broker import TEST_LIMIT, Broker, time_limit  # noqa: E402
+from control import Control  # noqa: E402
 from server import Server  # noqa: E402
 
 FOREIGN_URL = os.environ.get("AMQP_URL")
@@ -84,6 +87,17 @@ def serve(tmp_path_factory):
 
     with contextlib.ExitStack() as servers:
         yield start
+
+
+@pytest.fixture
+def server(serve):
+    """With the default configuration."""
+    return serve()
+
+
+@pytest.fixture
+def ctl(server):
+    return Control(server.folder)
 
 
 @contextlib.contextmanager

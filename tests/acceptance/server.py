@@ -11,6 +11,8 @@ import time
 import zlib
 from pathlib import Path
 
+import requests
+
 from broker import Broker
 from wire import PATIENCE, PROTOCOL_HEADER
 
@@ -20,6 +22,7 @@ MOONHARE, MOONHARECTL = BUILD / "moonhare", BUILD / "moonharectl"
 SANITIZED = bool(os.environ.get("MOONHARE_SANITIZE"))
 
 START_STOP_PATIENCE = 30  # seconds; a sanitized binary on a busy machine is slow at both
+HTTP_PATIENCE = 30  # seconds
 SANITIZER_REPORT = re.compile(r"(Address|Leak|UndefinedBehavior)Sanitizer|: runtime error: ")
 ANY_PORTS = ("--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0")
 
@@ -30,6 +33,13 @@ def run(*command, cwd=None):
     )
     assert not SANITIZER_REPORT.search(result.stderr), result.stderr
     return result
+
+
+def only_line(result, status=1):
+    """All that a failed `run` has said."""
+    assert (result.returncode, result.stdout) == (status, ""), result.stderr
+    (line,) = result.stderr.splitlines()
+    return line
 
 
 def reserve_port(host):
@@ -109,6 +119,16 @@ class Server:
         """A client of this server, connected on first use."""
         self._broker = self._broker or Broker(self.url)
         return self._broker
+
+    def http(self, path, method="GET", auth=("guest", "guest"), **options):
+        """One request on a connection of its own, past any proxy that the environment names."""
+        with requests.Session() as session:
+            session.trust_env = False
+            url = self.http_url + path
+            return session.request(method, url, auth=auth, timeout=HTTP_PATIENCE, **options)
+
+    def http_socket(self):
+        return socket.create_connection(("127.0.0.1", self.http_port), PATIENCE)
 
     def start(self):
         """Returns once the broker answers a protocol header."""

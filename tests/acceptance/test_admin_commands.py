@@ -8,8 +8,8 @@ import pytest
 
 from admin_support import PAUSE, Admin, command, finish
 from broker import eventually
+from control import Control
 from server import ROOT
-from test_moonharectl import Control
 
 pytestmark = pytest.mark.moonhare_only
 

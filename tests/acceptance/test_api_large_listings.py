@@ -3,13 +3,11 @@
 import contextlib
 import json
 import random
-import socket
 
 import pika
 import pytest
 
 from api_support import Api, Vhost, eventually, names, wait_for_close
-from wire import PATIENCE
 
 pytestmark = pytest.mark.moonhare_only
 
@@ -26,7 +24,7 @@ def fill(api, vhost, arguments):
 
 
 def begin_listing(server, request=b"GET /api/queues"):
-    peer = socket.create_connection(("127.0.0.1", server.http_port), PATIENCE)
+    peer = server.http_socket()
     peer.sendall(request + b" HTTP/1.0\r\nAuthorization: Basic Z3Vlc3Q6Z3Vlc3Q=\r\n\r\n")
     assert peer.recv(12).endswith(b" 200")
     return peer

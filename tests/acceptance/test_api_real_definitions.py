@@ -1,23 +1,24 @@
 """Definitions files from real projects import completely."""
 
 import json
+import os
+from pathlib import Path
 
 import pytest
 
 from api_support import ADMIN, User, Vhost, assert_has, has, path, unique
-from server import ROOT
 
-# Other people's files, which are no part of this repository.
-FOLDER = ROOT.parent / "shared" / "acceptance" / "definitions"
-FILES = ["api-gateway", "census-rm", "govuk-publishing", "localega", "mossy"]
+# Other people's files, which are no part of this repository. Each password in them is "secret".
+FOLDER = os.environ.get("MOONHARE_DEFINITIONS")
+FILES = sorted(Path(FOLDER).glob("*.json")) if FOLDER else []
 SECTIONS = {"vhosts", "users", "permissions", "queues", "exchanges", "bindings", "policies"}
 
-pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason=f"needs {FOLDER}")
+pytestmark = pytest.mark.skipif(not FOLDER, reason="MOONHARE_DEFINITIONS is not set")
 
 
-def load_with_prefix(name, prefix):
+def load_with_prefix(file, prefix):
     """Prefixes all vhost and user names, so that the import overwrites nothing."""
-    document = json.loads((FOLDER / f"{name}.json").read_text(encoding="utf-8"))
+    document = json.loads(file.read_text(encoding="utf-8"))
     for section, items in document.items():
         for item in items if isinstance(items, list) else []:
             assert section in SECTIONS, f"{section} would be imported but not checked"
@@ -33,10 +34,10 @@ def fields(item, *keys):
     return {key: item[key] for key in keys if key in item and item[key] != {}}
 
 
-@pytest.mark.parametrize("name", FILES)
-def test_every_object_exists_after_import(api, discard, connect, name):
+@pytest.mark.parametrize("file", FILES, ids=[file.stem for file in FILES])
+def test_every_object_exists_after_import(api, discard, connect, file):
     prefix = unique("import") + "-"
-    document = load_with_prefix(name, prefix)
+    document = load_with_prefix(file, prefix)
     if not document.get("vhosts"):  # such a file counts on "/" being there
         api.put(discard(path("vhosts", prefix + "/")))
     for section in ("vhosts", "users"):

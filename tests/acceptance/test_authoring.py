@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from compiler import plugin_of
 from server import MOONHARE, MOONHARECTL, ROOT, run
 
 HEAD = 'local test = require "moonhare.test"\n'
@@ -190,9 +191,7 @@ def test_a_plugin_that_crashes_fails_only_its_case(tmp_path):
             return true;
         }
         MH_PLUGIN(load, NULL);"""
-    (tmp_path / "a.c").write_text(source)
-    built = run("cc", "-shared", "-fPIC", "-I", ROOT / "include", "a.c", "-o", "a.so", cwd=tmp_path)
-    assert built.returncode == 0, built.stderr
+    (tmp_path / "a.so").write_bytes(plugin_of(source))
     text = """test("bad", function(broker) broker:load("a.so", { crash = true }) end)
         test("good", function(broker) broker:load "a.so" broker:reload() end)"""
     status, output = moonhare_test(tmp_path, text)

@@ -20,18 +20,12 @@ from backlog import (
     take_all,
 )
 from broker import eventually
-from test_metrics import scrape
 from wire import method_frame
 
 pytestmark = pytest.mark.time_limit(90)
 
 SMALL = 32 * MIB  # of memory
 SHRUNK = 7 * MIB  # "about 6 MiB"
-
-
-@pytest.fixture
-def server(serve):
-    return serve()
 
 
 def declare_many(broker, count):
@@ -222,7 +216,8 @@ def test_a_start_under_the_lowest_memory_limit_does_not_store_each_message_alone
 def test_the_memory_of_a_large_message_returns_while_small_ones_follow(server):
     def counted_bytes():
         publisher.publish_confirmed(3, size=10)
-        return int(re.search(r"\nmoonhare_memory_used_bytes (\d+)", scrape(server).text)[1])
+        metrics = server.http("/metrics").text
+        return int(re.search(r"\nmoonhare_memory_used_bytes (\d+)", metrics)[1])
 
     publisher = Publisher(server.broker)
     publisher.publish_confirmed(2, size=15 * MIB)

@@ -1,6 +1,5 @@
 """C plugins: every function of the ABI's first version, the examples, errors and reloads."""
 
-import functools
 import json
 import os
 import re
@@ -13,12 +12,12 @@ from pathlib import Path
 
 import pika
 import pytest
-import requests
 from pika.exceptions import AMQPConnectionError, NackError, UnroutableError
 
 from api_support import Api
 from broker import bodies, channel_error, eventually, get
-from lua_scripts import publish_refusal
+from compiler import load_generator, plugin_of
+from lua_scripts import publish_refusal, refusal
 from server import BUILD, MOONHARECTL, ROOT, run
 from wire import publish_frames
 
@@ -28,22 +27,13 @@ CONFIG = "plugins: [all.so]"
 DOCS = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/c-plugins.md").read_text(), re.S))
 
 
-@pytest.fixture(scope="session")
-def build(tmp_path_factory):
-    """build(source, *flags) gives the bytes of a plugin that is built against version 1."""
-    output = tmp_path_factory.mktemp("plugins") / "plugin.so"
-
-    @functools.cache
-    def compiled(source, *flags):
-        command = ["cc", "-shared", "-fPIC", f"-I{FROZEN}", *flags, "-xc", "-", "-o", output]
-        subprocess.run(command, input=source, text=True, check=True)
-        return output.read_bytes()
-
-    return compiled
+def build(source, *flags):
+    """Against version 1 of the header."""
+    return plugin_of(source, *flags, include=FROZEN)
 
 
 @pytest.fixture
-def server(serve, build):
+def server(serve):
     return serve(CONFIG, {"all.so": build(EVERYTHING)})
 
 
@@ -62,13 +52,6 @@ def report(server):
 
 def statistics(server):
     return next(s for s in Api.of(server).get("/scripts") if s["file"].endswith("all.so"))
-
-
-def refusal(broker, action):
-    with pytest.raises(pika.exceptions.ChannelClosedByBroker) as caught:
-        action(broker.channel())
-    assert caught.value.reply_code == 406
-    return caught.value.reply_text.removeprefix("PRECONDITION_FAILED - ")
 
 
 def hooked_pair(broker, **options):
@@ -125,8 +108,7 @@ class TestTypes:
         assert (seen["language"], seen["refusals"], seen["failures"]) == ("c", 2, 3)
         assert publish_refusal(broker, exchange, "fail") == "all.so: broken 7"
         assert seen["calls"] > 8 and seen["last_error"].endswith("all.so: broken 7")
-        metrics = requests.get(f"{server.http_url}/metrics", auth=("guest", "guest"), timeout=10)
-        assert "moonhare_custom_seen_total 7\n" in metrics.text
+        assert "moonhare_custom_seen_total 7\n" in server.http("/metrics").text
 
     def test_refused_declarations_and_bindings_leave_nothing(self, server, broker):
         def declare(**arguments):
@@ -169,7 +151,7 @@ class TestTypes:
         broker.publish(exchange, "b", "copy", headers={"CC": ["a.c"]})
         assert broker.contents(queue) == ["copy"]
 
-    def test_kept_messages_over_a_reload_and_a_kill(self, server, broker, build):
+    def test_kept_messages_over_a_reload_and_a_kill(self, server, broker):
         exchange = broker.exchange("x-all", durable=True)
         early = broker.bound_queue(exchange, durable=True)
         for body in "abc":
@@ -313,7 +295,7 @@ class TestCommandsAndTimers:
         assert ask(path="/api/nothing")[0] == 404
         assert "one name for each {}" in command(server, path=path)["reason"]
 
-    def test_timers_follow_the_copy_in_use(self, server, build):
+    def test_timers_follow_the_copy_in_use(self, server):
         server.wait_for_log("started with 201")
         server.write("all.so", build(EVERYTHING, "-DVERSION=1"))
         assert "reloaded" in server.reload()
@@ -321,7 +303,7 @@ class TestCommandsAndTimers:
         server.wait_until(lambda: (report(server)["ticks"] or 0) > ticks + 2, "more ticks")
         assert server.log.count("started with") == 1
 
-    def test_a_running_command_keeps_the_old_code_until_it_ends(self, server, broker, build):
+    def test_a_running_command_keeps_the_old_code_until_it_ends(self, server, broker):
         with ThreadPoolExecutor() as pool:
             waiting = pool.submit(command, server, wait=True)
             server.wait_for_log("waiting")
@@ -387,7 +369,7 @@ BAD_SOURCES = {
 
 
 class TestLoading:
-    def test_errors_name_the_file_and_keep_the_old_version(self, server, broker, build):
+    def test_errors_name_the_file_and_keep_the_old_version(self, server, broker):
         exchange = broker.exchange("x-all")
         queue, whole = broker.bound_queue(exchange), build(EVERYTHING)
         half = len(whole) // 2
@@ -406,17 +388,15 @@ class TestLoading:
         broker.publish(exchange, "", "still")
         assert (broker.contents(queue), copies(server)) == (["still"], 1)
 
-    def test_a_library_that_cannot_be_unloaded_is_still_replaced(self, server, build):
+    def test_a_library_that_cannot_be_unloaded_is_still_replaced(self, server):
         for version in 1, 2, 1, 2:
             server.write("all.so", build(EVERYTHING, f"-DVERSION={version}", "-Wl,-z,nodelete"))
             assert "reloaded" in server.reload()
             assert report(server)["version"] == version
 
     @pytest.mark.time_limit(180)
-    def test_rebuilding_in_place_under_load(self, serve, build, tmp_path):
-        """The generator checks that each message arrives once, in order, in the right queue."""
-        load, sources = tmp_path / "load", sorted((ROOT / "tests/bench").glob("*.c"))
-        subprocess.run(["cc", "-D_GNU_SOURCE", *sources, "-lgnutls", "-o", load], check=True)
+    def test_rebuilding_in_place_under_load(self, serve, tmp_path):
+        load = load_generator(tmp_path)
         versions = build(EVERYTHING), build(EVERYTHING, "-DVERSION=1")
         server = serve("plugins: [{file: all.so, options: {exact: true}}]", {"all.so": versions[0]})
         options = f"port={server.amqp_port} type=x-all style=direct queues=5 confirm=50 millis=500"
@@ -433,7 +413,7 @@ class TestLoading:
         assert copies(server) == 1
         assert len(os.listdir(f"/proc/{server.pid}/fd")) < 100
 
-    def test_an_operators_type_takes_the_place_of_a_shipped_one(self, serve, build):
+    def test_an_operators_type_takes_the_place_of_a_shipped_one(self, serve):
         server = serve("", {"own.so": build(loading('type.name = "x-random"'))})
         broker = server.broker
         exchange = broker.exchange("x-random")

@@ -12,17 +12,12 @@ from server import (
     MOONHARECTL,
     ROOT,
     Server,
+    only_line,
     reserve_port,
     run,
 )
 
 pytestmark = pytest.mark.moonhare_only
-
-
-def only_line(result, status=1):
-    assert (result.returncode, result.stdout) == (status, ""), result.stderr
-    (line,) = result.stderr.splitlines()
-    return line
 
 
 @pytest.mark.parametrize("program", [MOONHARE, MOONHARECTL], ids=lambda path: path.name)

@@ -7,8 +7,7 @@ import subprocess
 import pytest
 
 from broker import channel_error
-from server import MOONHARE, Server, run
-from test_cli import only_line
+from server import MOONHARE, Server, only_line, run
 
 pytestmark = pytest.mark.moonhare_only
 

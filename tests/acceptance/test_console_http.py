@@ -4,21 +4,16 @@ import json
 import re
 
 import pytest
-import requests
 
-from api_support import PATIENCE, Api
+from api_support import Api
 from server import run
 from tls_support import TlsServer, files_of, server_certificate, tls_config
 
 PAGE = {"X-Requested-With": "XMLHttpRequest"}
 
 
-def fetch(server, where, method="GET", headers=PAGE, **options):
-    with requests.Session() as http:
-        http.trust_env = False
-        return http.request(
-            method, server.http_url + where, headers=headers, timeout=PATIENCE, **options
-        )
+def fetch(server, where, method="GET", headers=PAGE, auth=None, **options):
+    return server.http(where, method, auth, headers=headers, **options)
 
 
 def sign_in(server, name="guest", password="guest"):

@@ -12,13 +12,12 @@ from pika.spec import Basic
 
 from api_support import Api, User
 from backlog import body_of, expect_numbers, expect_same, fill, numbers_in, receive
-from server import Server
-from test_cli import only_line
-from test_http import call
+from data_folder import BLOCK, batches, restart_from_checkpoint, wait_for_empty_batch
+from server import Server, only_line
 
 pytestmark = pytest.mark.moonhare_only
 
-BLOCK, SIZE = 4096, 300
+SIZE = 300
 STORED, ALL = 1500, 1560  # in each queue, in a segment and in all; the rest is in the journal
 QUEUES = {"one": 0, "two": 10_000, "copy": 10_000}  # the first number in each
 DAMAGES = int(os.environ.get("MOONHARE_DAMAGES", 20))
@@ -27,25 +26,6 @@ DAMAGES = int(os.environ.get("MOONHARE_DAMAGES", 20))
 def publish(broker, numbers):
     for key in "one", "two":
         fill(broker, key, (QUEUES[key] + n for n in numbers), SIZE, exchange="e")
-
-
-def batches(journal):
-    """The offsets of the blocks that start with a batch's header."""
-    data = journal.read_bytes()
-    return [
-        at
-        for at in range(0, len(data), BLOCK)
-        if data[at : at + 4] + data[at + 8 : at + 9] == b"\0\0\0\x19\1"
-    ]
-
-
-def wait_for_empty_batch(server):
-    def has_come():
-        journal = server.files("journal-*")[-1]
-        header = batches(journal)[-1]
-        return journal.read_bytes()[header + 25 : header + 33] == bytes(8)
-
-    server.wait_until(has_come, "an empty batch at the end of the journal")
 
 
 @pytest.fixture(scope="session")
@@ -57,10 +37,7 @@ def template(tmp_path_factory):
         for name, key in zip(QUEUES, ["one", "two", "two"]):
             server.broker.bound_queue("e", key, name=name, durable=True)
         publish(server.broker, range(STORED))
-        server.stop()
-        before = server.files("journal-*")
-        server.start()
-        server.wait_until(lambda: not any(path.exists() for path in before), "a checkpoint")
+        restart_from_checkpoint(server)
         for first in range(STORED, ALL, 20):
             publish(server.broker, range(first, first + 20))
         wait_for_empty_batch(server)
@@ -270,13 +247,13 @@ class TestSegment:
         getter = broker.wire()
         getter.send(1, Basic.Get(queue="one"))
         assert path.name in getter.expect_close(0, 541).reply_text
-        assert call(server, "/api/health/checks/alarms").status_code == 503
+        assert server.http("/api/health/checks/alarms").status_code == 503
         others = broker.wire()
         others.consume(1, "two")
         receive(others, ALL, SIZE, ack=False)
         server.stop()
         assert expect_true_report(server, repair(server)) == {"one": [1200]}
-        assert call(server, "/api/health/checks/alarms").status_code == 200
+        assert server.http("/api/health/checks/alarms").status_code == 200
 
     def test_a_truncated_one(self, server):
         path, offset = locate(server, 10_700)

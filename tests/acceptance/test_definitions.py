@@ -1,90 +1,37 @@
-"""Definitions: what RabbitMQ's versions export, faults, and the configuration's key."""
+"""Importing definitions over HTTP: what RabbitMQ's versions export, and faults."""
 
 import base64
 import hashlib
 import json
-import socket
 import threading
 
 import pika
 import pytest
 
-from api_support import Api
-from server import ROOT, Server
+from definitions_support import (
+    RANGE_FILES,
+    binding,
+    call,
+    exchange,
+    export,
+    load,
+    many_bindings,
+    names,
+    parameter,
+    permission,
+    policy,
+    queue,
+    queue_limit,
+    refusal,
+)
 
 pytestmark = pytest.mark.moonhare_only
 
-RANGE = {"range.lua": (ROOT / "conf/examples/range.lua").read_text()}
 LIMITED = """
 local t = require("moonhare").exchange "x-pair"
 function t:bind(b) if #self.bindings >= 2 then require("moonhare").refuse "two is enough" end end
 function t:route() end
 """
-
-
-def call(server, method, where, body=None, auth=("guest", "guest"), **options):
-    api = Api.of(server).login(auth)
-    with api.http:
-        return api.request(method, where, body, **options)
-
-
-def load(server, document, where=""):
-    """Imports, and returns the remarks."""
-    response = call(server, "POST", f"/definitions{where}?report=true", document)
-    assert response.status_code == 200, response.text
-    return response.json()["ignored"]
-
-
-def refusal(server, document=None, **options):
-    response = call(server, "POST", "/definitions", document, **options)
-    assert response.status_code == 400, response.text
-    return response.json()["reason"]
-
-
-def export(server):
-    whole = call(server, "GET", "/definitions").json()
-    return {
-        key: sorted(value, key=json.dumps) if isinstance(value, list) else value
-        for key, value in whole.items()
-    }
-
-
-def names(server, section):
-    return sorted(item["name"] for item in export(server)[section])
-
-
-def queue(name, vhost="/", **rest):
-    return {"name": name, "vhost": vhost, **rest}
-
-
-def exchange(name, kind, vhost="/", **rest):
-    return {"name": name, "vhost": vhost, "type": kind, **rest}
-
-
-def binding(source, destination, key="", vhost="/", to="queue"):
-    ends = {"source": source, "destination": destination, "destination_type": to}
-    return {"vhost": vhost, **ends, "routing_key": key, "arguments": {}}
-
-
-def policy(name, definition, vhost="/"):
-    return {"vhost": vhost, "name": name, "pattern": "^q", "definition": definition}
-
-
-def parameter(component, name, value, vhost="/"):
-    return {"vhost": vhost, "component": component, "name": name, "value": value}
-
-
-def permission(user, vhost="/", read=".*"):
-    return {"user": user, "vhost": vhost, "configure": ".*", "write": ".*", "read": read}
-
-
-def queue_limit(count):
-    return parameter("vhost-limits", "limits", {"max-queues": count})
-
-
-def many_bindings(count, source="amq.direct"):
-    bindings = [binding(source, "q", f"{number}-{number}") for number in range(count)]
-    return {"queues": [queue("q")], "bindings": bindings}
 
 
 def test_an_export_of_rabbitmq_3_0(serve):
@@ -230,7 +177,7 @@ FAULTS = [
 
 
 def test_a_fault_names_its_object_and_nothing_changes(serve):
-    server = serve("scripts: [range.lua, pair.lua]", {**RANGE, "pair.lua": LIMITED})
+    server = serve("scripts: [range.lua, pair.lua]", {**RANGE_FILES, "pair.lua": LIMITED})
     pair = {"exchanges": [exchange("pair", "x-pair")], "queues": [queue("first")]}
     load(server, {**pair, "bindings": [binding("pair", "first")]})
     before = export(server)
@@ -359,23 +306,8 @@ def test_numbers_with_a_point_and_tags_in_capitals(serve):
     assert '"x-message-ttl":60000,' in text and '{"max-length":5},"priority":1}' in text
 
 
-def test_a_configuration_as_people_save_it(serve):
-    server = serve("", RANGE)
-    for text in INLINE.replace("\n", "\r\n"), INLINE.encode("utf-8-sig"), INLINE.encode("utf-16"):
-        server.reconfigure(text)
-        assert export(server)["bindings"] == [binding("ages", "q", "0-17")]
-        assert call(server, "DELETE", "/queues/%2F/q").status_code == 204
-    for old, new, complaint in [
-        ("  queues:", "  Queues:", ":5: the key 'Queues' must be spelled 'queues'"),
-        ("      vhost: /", "      name: b", ":7: duplicate key 'name', also on line 6"),
-        ("name: q", "name: 7", ":6: queue in vhost '/': 'name' must be a string"),
-    ]:
-        server.write("moonhare.yaml", INLINE.replace(old, new))
-        assert complaint in server.reload()
-
-
 def test_a_large_import_survives_reloads_and_a_kill(serve):
-    server = serve("scripts: [range.lua]", RANGE)
+    server = serve("scripts: [range.lua]", RANGE_FILES)
     document = many_bindings(5000, "ages")
     document["exchanges"] = [exchange("ages", "x-range", arguments={"header": "age"})]
     outcome = []
@@ -395,7 +327,7 @@ def test_an_import_that_has_begun_is_completed(serve, ending):
     body = json.dumps(many_bindings(20000)).encode()
     login = base64.b64encode(b"guest:guest").decode()
     head = f"POST /api/definitions HTTP/1.1\r\nHost: localhost\r\nAuthorization: Basic {login}\r\n"
-    with socket.create_connection(("127.0.0.1", server.http_port)) as peer:
+    with server.http_socket() as peer:
         peer.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
         server.wait_until(lambda: call(server, "GET", "/queues/%2F/q").ok, "the queue", 20)
         if ending == "stop":
@@ -403,63 +335,6 @@ def test_an_import_that_has_begun_is_completed(serve, ending):
     if ending == "hang up":
         server.wait_for_log("imported 20001")
     assert len(export(server)["bindings"]) == 20000
-
-
-INLINE = """\
-scripts: [range.lua]
-definitions:
-  exchanges:
-    - {name: ages, vhost: /, type: x-range, arguments: {header: age}}
-  queues:
-    - name: q
-      vhost: /
-      arguments: {x-max-length: 3}
-  bindings:
-    - {source: ages, vhost: /, destination: q, destination_type: queue, routing_key: 0-17}
-"""
-
-
-def test_inline_definitions_come_with_their_script(serve):
-    server = serve("", RANGE)
-    server.write("moonhare.yaml", INLINE.replace("0-17", "young"))
-    assert "moonhare.yaml:10: binding from 'ages'" in server.reload()
-    assert names(server, "queues") == []
-    assert "unknown exchange type" in refusal(server, {"exchanges": [exchange("x", "x-range")]})
-    server.reconfigure(INLINE)
-    server.broker.publish("ages", "", "child", headers={"age": 3})
-    server.broker.expect("q", "child")
-
-
-@pytest.mark.parametrize("count", [1, 4000])
-def test_a_file_at_start_and_at_reload(serve, count):
-    server = serve("definitions: d/a.json", {"d/a.json": json.dumps(many_bindings(count))})
-    before = export(server)
-    assert len(before["bindings"]) == count
-    assert call(server, "DELETE", "/queues/%2F/q").status_code == 204
-    assert "reloaded" in server.reload()
-    server.wait_until(lambda: export(server) == before, "the queue and its bindings")
-    server.write("d/a.json", json.dumps({"queues": [queue("more")]}))
-    assert "reloaded" in server.reload()
-    assert names(server, "queues") == ["more", "q"]
-
-
-def test_check_lists_every_fault_and_a_start_fails(tmp_path):
-    faulty = {"queues": [queue("a", durable="maybe")], "bindings": [binding("amq.topic", "b")]}
-    server = Server(tmp_path, "definitions: a.json", {"a.json": json.dumps(faulty, indent=1)})
-    try:
-        checked = server.run("check")
-        first, second = checked.stderr.splitlines()
-        assert "a.json:3: queue 'a'" in first and "a.json:10: binding" in second
-        assert checked.returncode == 1 and not server.data_dir.exists()
-        started = server.run("serve")
-        assert started.returncode == 1 and "a.json:3: queue 'a'" in started.stderr
-        server.write("moonhare.yaml", "definitions: absent.json")
-        assert "absent.json: No such file" in server.run("check").stderr
-        server.write("moonhare.yaml", INLINE)
-        server.write("range.lua", RANGE["range.lua"])
-        assert server.run("check").returncode == 0
-    finally:
-        server.close()
 
 
 def test_shovels_and_policies_that_only_rabbitmq_can_follow_stop_nothing(serve):

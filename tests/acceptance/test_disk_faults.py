@@ -2,11 +2,13 @@
 
 import contextlib
 import subprocess
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
 from pika.spec import Basic, Confirm, Exchange, Queue, Tx
 
+from api_support import Api, Vhost
 from backlog import KIB, MIB, PERSISTENT, Publisher, expect_numbers, fill, numbers_in, receive
 from broker import eventually
 from wire import method_frame, publish_frames
@@ -264,3 +266,29 @@ def test_a_commit_covers_the_dead_lettering_of_what_it_rejects(server, backlog):
     wire.call(1, Tx.Commit(), Tx.CommitOk)
     broker = server.restart("kill")
     assert (numbers_in(broker, "q"), numbers_in(broker, "dead")) == ([], [0])
+
+
+MESSAGE = {"routing_key": "q", "payload": "x", "payload_encoding": "string"}
+PUBLISH = "/exchanges/%2F/amq.default/publish"
+HTTP_CHANGES = {
+    "publish": ("POST", PUBLISH, {**MESSAGE, "properties": {"delivery_mode": 2}}),
+    "user": ("PUT", "/users/ann", {"password": "x", "tags": ""}),
+    "permission": ("PUT", "/permissions/%2F/guest", dict(configure="", write=".", read=".")),
+    "policy": ("PUT", "/policies/%2F/p", {"pattern": "q", "definition": {"max-length": 9}}),
+    "limit": ("PUT", "/user-limits/guest/max-channels", {"value": 9}),
+    "deletion": ("DELETE", "/queues/%2F/old", None),
+}
+
+
+@pytest.mark.parametrize("change", HTTP_CHANGES)
+def test_a_change_over_http_waits_and_others_do_not(server, fault, change):
+    api = Api.of(server)
+    vhost = Vhost(api, "/")
+    vhost.queue("q"), vhost.queue("old")
+    with ThreadPoolExecutor() as threads:
+        with fault("hold-sync-journal") as is_held:
+            answer = threads.submit(Api.of(server).status, *HTTP_CHANGES[change])
+            eventually(is_held, True)
+            assert vhost.publish("", "q", "transient") and api.get("/overview")
+            assert not wait([answer], SILENCE).done
+        assert answer.result() in (200, 201, 204)

@@ -7,6 +7,7 @@ import time
 import pytest
 from pika.spec import Basic, Connection, Queue
 
+from backlog import MIB
 from broker import eventually
 from wire import (
     BODY,
@@ -19,7 +20,6 @@ from wire import (
     numbered,
 )
 
-MIB = 1 << 20
 FLOOD = 128 * MIB  # far more than the sockets' buffers hold
 LEEWAY = 32 * MIB  # the growth that counts as bounded
 

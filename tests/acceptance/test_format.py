@@ -2,16 +2,20 @@
 
 import contextlib
 import sys
-import tarfile
-import tempfile
 
 import pytest
 
 from backlog import expect_numbers, fill
 from broker import get
+from data_folder import (
+    make_archive,
+    opened,
+    record_types,
+    restart_from_checkpoint,
+    wait_for_empty_batch,
+)
 from lua_scripts import CONFIG, RANGE
 from server import ROOT, Server
-from test_damage import BLOCK, wait_for_empty_batch
 
 pytestmark = pytest.mark.moonhare_only
 
@@ -65,31 +69,13 @@ def make(server):
         broker.ch.queue_bind(queue, "inner")
     broker.fill(broker.queue("deleted", durable=True), "m", **KEPT)
     add_traffic(broker, 1, range(3000))
-    server.stop()
-    before = server.files("journal-*")
-    broker = server.restart()
-    server.wait_until(lambda: not any(path.exists() for path in before), "a checkpoint")
+    restart_from_checkpoint(server)
+    broker = server.broker
     broker.ch.queue_bind("young", "ages", "0-17")
     broker.ch.queue_delete("deleted")
     add_traffic(broker, 2, range(3000, 3010))
     wait_for_empty_batch(server)
     server.kill()
-
-
-def record_types(data, at=0, end=None):
-    """Of a run of records, which zeroes may pad to the end of a block."""
-    types = set()
-    while at < (end or len(data)):
-        if size := int.from_bytes(data[at : at + 4]):
-            types.add(data[at + 8])
-        at += 8 + size if size else BLOCK - at % BLOCK
-    return types
-
-
-def opened(server, archive_path):
-    with tarfile.open(archive_path) as archive:
-        archive.extractall(server.data_dir)
-    return server
 
 
 @pytest.fixture
@@ -132,22 +118,6 @@ def test_its_contents(server, first):
     fill(broker, "fan.in", [3010], exchange="events")
     for queue in "left", "right":
         expect_numbers(broker, queue, range(3011), 100)
-
-
-def anonymous(entry):
-    entry.uid = entry.gid = entry.mtime = 0
-    entry.uname = entry.gname = ""
-    return entry
-
-
-def make_archive(archive_path, fill_folder, config, files):
-    with tempfile.TemporaryDirectory() as folder:
-        with contextlib.closing(Server(folder, config, files)) as maker:
-            fill_folder(maker)
-        with tarfile.open(archive_path, "x:xz") as made:
-            for path in maker.files():
-                if path.name != "reserve":
-                    made.add(path, path.name, filter=anonymous)
 
 
 if __name__ == "__main__":

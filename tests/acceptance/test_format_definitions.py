@@ -7,9 +7,14 @@ import sys
 import pytest
 
 from api_support import Api, User, Vhost, assert_has, names, path, salted_hash
+from data_folder import (
+    make_archive,
+    opened,
+    record_types,
+    restart_from_checkpoint,
+    wait_for_empty_batch,
+)
 from server import ROOT, Server
-from test_damage import wait_for_empty_batch
-from test_format import make_archive, opened, record_types
 
 pytestmark = pytest.mark.moonhare_only
 
@@ -66,10 +71,7 @@ def add(api, part):
 def make(server):
     server.restart()
     add(Api.of(server), 1)
-    server.stop()
-    before = server.files("journal-*")
-    server.restart()
-    server.wait_until(lambda: not any(file.exists() for file in before), "a checkpoint")
+    restart_from_checkpoint(server)
     add(Api.of(server), 2)
     Api.of(server).delete(path("vhosts", "/"))
     wait_for_empty_batch(server)

@@ -3,27 +3,23 @@ broker whose memory and CPU time the kernel caps."""
 
 import contextlib
 import json
-import os
 import resource
 import select
 import socket
 import time
-from urllib.parse import urlsplit
 
 import pytest
-import requests
 from pika.spec import Connection, Tx
 
 from admin_support import PRELUDE, command
 from api_support import Api, Vhost
-from backlog import fill
-from server import MOONHARE, ROOT, SANITIZED, Server, run
+from backlog import KIB, MIB, fill
+from server import SANITIZED, Server
 from shovel_support import Shovel
 from wire import PATIENCE, method_frame
 
 pytestmark = pytest.mark.moonhare_only
 
-KIB, MIB = 1 << 10, 1 << 20
 TEN_YEARS_MS = 3650 * 86_400_000
 # The sanitizers reserve terabytes.
 CAPS = {resource.RLIMIT_CPU: (90, 90)}
@@ -233,7 +229,7 @@ def test_counters(serve):
     server = serve("scripts: [a.lua]\nlimits: {script_time: 10s}", {"a.lua": SCRIPT}, CAPS)
     api = Api.of(server)
     assert "1024 counters" in api.request("POST", "/commands/count", {}).json()["reason"]
-    lines = api.http.get(server.http_url + "/metrics").text.splitlines()
+    lines = server.http("/metrics").text.splitlines()
     assert sum(line.startswith("moonhare_custom_") for line in lines) == 1024
 
 
@@ -281,18 +277,14 @@ def test_a_transaction(serve):
 
 
 def test_the_body_of_a_publish(serve):
-    api = Api.of(serve("limits: {message_size: 2KiB}", rlimits=CAPS))
+    server = serve("limits: {message_size: 2KiB}", rlimits=CAPS)
     method, where, body = publish()
     for size, status in (MIB + 3 * KIB, 200), (MIB + 3 * KIB + 1, 413):
-        with connect(api) as peer:
+        with server.http_socket() as peer:
             peer.sendall(
                 head(method, where, size) + json.dumps(body).ljust(size).encode() * (status == 200)
             )
             assert int(peer.recv(4096)[9:12]) == status
-
-
-def connect(api):
-    return socket.create_connection(("127.0.0.1", urlsplit(api.url).port), PATIENCE)
 
 
 def head(method, where, body_size):
@@ -304,8 +296,7 @@ def head(method, where, body_size):
 
 def test_the_time_for_a_body_and_for_the_next_request(serve):
     server = serve("limits: {handshake_timeout: 1s}", rlimits=CAPS)
-    api = Api.of(server)
-    with connect(api) as steady, connect(api) as slow:
+    with server.http_socket() as steady, server.http_socket() as slow:
 
         def is_cut_off(size=1):
             with contextlib.suppress(ConnectionError):
@@ -428,16 +419,6 @@ def test_the_body_fields_of_a_filter(api):
     assert "4096 different fields" in refusal.json()["reason"]
 
 
-def test_the_state_of_a_plugin(tmp_path):
-    source = (ROOT / "plugins/examples/size.c").read_text()
-    compiler = ["cc", "-shared", "-fPIC", f"-I{ROOT}/include", "-o", tmp_path / "a.so"]
-    for size, expected in ((16 * MIB, 0), (16 * MIB + 1, 1)):
-        (tmp_path / "a.c").write_text(source.replace("sizeof(size_t)", str(size)))
-        assert run(*compiler, tmp_path / "a.c").returncode == 0
-        status, output = check(tmp_path, "plugins: [a.so]")
-        assert (status, "larger than 16777216" in output) == (expected, expected)
-
-
 def test_what_an_import_ignores(api):
     foreign = [{"vhost": "/", "component": "federation-upstream", "name": "u", "value": {}}]
     answer = api.request(
@@ -446,13 +427,13 @@ def test_what_an_import_ignores(api):
     assert (len(answer["ignored"]), answer["ignored_count"]) == (10_000, 10_001)
 
 
-def test_sessions(api):
+def test_sessions(api, server):
     def sign_in(user):
         api.http.cookies.clear()
         return api.expect([200, 204], "POST", "/session", headers=page, auth=(user, "p")).cookies
 
     def is_live(cookies):
-        return requests.get(api.url + "/session", headers=page, cookies=cookies, timeout=5).ok
+        return server.http("/api/session", auth=None, headers=page, cookies=cookies).ok
 
     page = {"X-Requested-With": "XMLHttpRequest"}
     users = [f"user{i}" for i in range(33)]
@@ -463,58 +444,3 @@ def test_sessions(api):
     for user in users[1:32] * 32 + users[32:]:
         sign_in(user)
     assert not is_live(second) and is_live(third)
-
-
-def check(folder, config):
-    """The exit status of `moonhare check`, and its complaints."""
-    (folder / "a.yaml").write_text(config)
-    caps = ["--cpu=10"] + [f"--data={384 * MIB}"] * (not SANITIZED)
-    done = run("prlimit", *caps, MOONHARE, "check", "--config", folder / "a.yaml")
-    return done.returncode, done.stderr
-
-
-def padded(size):
-    return "#".ljust(size)
-
-
-# A name: the limit, the configuration that goes as far as `n`, and the complaint past the limit.
-IN_CONFIG = {
-    "file": (4 * MIB, padded, "larger than 4 MiB"),
-    "size": (1 << 50, "limits: {{memory: {}}}".format, "must be from"),
-    "body": (512 * MIB, "limits: {{message_size: {}}}".format, "to 512MiB"),
-    "duration": (TEN_YEARS_MS, "limits: {{consumer_timeout: {}ms}}".format, "must be from"),
-    "password": (1023, lambda n: f"tls: {{key_password: {'p' * n}}}", "less than 1024 bytes"),
-    "command": (64, "scripts: [{{file: b.lua, options: {{n: {}}}}}]".format, "up to 64 letters"),
-    "offers": (1000, "scripts: [{{file: a.lua, options: {{n: {}}}}}]".format, "may have 1000"),
-}
-
-
-@pytest.mark.parametrize("name", IN_CONFIG)
-def test_a_configuration(tmp_path, name):
-    limit, config, complaint = IN_CONFIG[name]
-    timers = "for _ = 1, moonhare.options.n do moonhare.every(9000, print) end"
-    (tmp_path / "a.lua").write_text(PRELUDE + timers)
-    named = "moonhare.command(('c'):rep(moonhare.options.n)).run = print"
-    (tmp_path / "b.lua").write_text(PRELUDE + named)
-    status, output = check(tmp_path, config(limit))
-    assert status == 0, output
-    status, output = check(tmp_path, config(limit + 1))
-    assert status == 1 and complaint in output
-
-
-@pytest.mark.parametrize(
-    ("config", "size", "complaint"),
-    [
-        (f"scripts: [{'a.lua,' * 1025}]", 0, "more than 1024 scripts"),
-        (f"plugins: [{'a.so,' * 1025}]", 0, "more than 1024 plugins"),
-        ("tls: {certificate: large}", 4 * MIB + 1, "at most 4 MiB"),
-        ("definitions: large", 256 * MIB + 1, "larger than 256 MiB"),
-        ("plugins: [./large]", 1024 * MIB + 1, "larger than 1 GiB"),
-    ],
-    ids=["scripts", "plugins", "certificate", "definitions", "plugin"],
-)
-def test_what_a_configuration_names(tmp_path, config, size, complaint):
-    (tmp_path / "large").touch()
-    os.truncate(tmp_path / "large", size)
-    status, output = check(tmp_path, config)
-    assert status == 1 and complaint in output

@@ -8,7 +8,6 @@ import time
 
 import pika
 import pytest
-import requests
 from pika.spec import Connection
 
 from server import Server
@@ -35,14 +34,8 @@ def is_let_in(*arguments, **options):
         return isinstance(wire.read().method, Connection.Tune)
 
 
-def call(server, method, path, auth=("guest", "guest"), **options):
-    with requests.Session() as session:
-        session.trust_env = False
-        return session.request(method, server.http_url + path, auth=auth, **options)
-
-
 def add_user(server, name, password):
-    assert call(server, "PUT", f"/api/users/{name}", json={"password": password, "tags": ""}).ok
+    assert server.http(f"/api/users/{name}", "PUT", json={"password": password, "tags": ""}).ok
 
 
 @pytest.fixture
@@ -70,7 +63,7 @@ def test_environment_replaces_guest_on_the_first_start_only(serve, ending):
         server.start()
         assert not is_let_in(server, "guest", "guest")
         assert not is_let_in(server, "bob", "other")
-    users = call(server, "GET", "/api/users", ("ann", "first secret")).json()
+    users = server.http("/api/users", auth=("ann", "first secret")).json()
     assert [(user["name"], user["tags"]) for user in users] == [("ann", ["administrator"])]
 
 
@@ -130,7 +123,7 @@ def test_failures_over_http_slow_amqp_too_even_for_the_right_guess(serve):
     server = serve(environment=FIRST_USER)
     began = time.monotonic()
     for _ in range(4):
-        assert call(server, "GET", "/api/overview", ("ann", "wrong")).status_code == 401
+        assert server.http("/api/overview", auth=("ann", "wrong")).status_code == 401
     assert is_let_in(server, "ann", "first secret")
     assert time.monotonic() - began > 0.3
 
@@ -142,9 +135,9 @@ def test_no_password_is_logged(serve, form):
     assert is_let_in(server, *admin)
     assert not is_let_in(server, "ann", "wrong secret")
     assert not is_let_in(server, "nobody", "wrong secret", mechanism="AMQPLAIN")
-    assert call(server, "GET", "/api/overview", ("ann", "wrong secret")).status_code == 401
-    assert call(server, "PUT", "/api/users/b", admin, json={"password": "a secret", "tags": ""}).ok
-    assert not call(server, "PUT", "/api/users/c", admin, data='{"password": "secret').ok
+    assert server.http("/api/overview", auth=("ann", "wrong secret")).status_code == 401
+    assert server.http("/api/users/b", "PUT", admin, json={"password": "a secret", "tags": ""}).ok
+    assert not server.http("/api/users/c", "PUT", admin, data='{"password": "secret').ok
     wire = Wire(pika.ConnectionParameters("127.0.0.1", server.amqp_port))
     wire.start()
     wire.send(0, Connection.StartOk({}, "PLAIN", b"ann secret", "en_US"))

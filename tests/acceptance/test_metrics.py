@@ -5,11 +5,10 @@ import shutil
 import subprocess
 
 import pytest
-import requests
 from pika import spec
 
+from definitions_support import load, queue
 from server import ROOT
-from test_definitions import load, queue
 
 pytestmark = pytest.mark.moonhare_only
 
@@ -18,9 +17,7 @@ GUEST = ("guest", "guest")
 
 
 def scrape(server, where="", auth=None):
-    with requests.Session() as http:
-        http.trust_env = False
-        return http.get(f"{server.http_url}/metrics{where}", auth=auth, timeout=30)
+    return server.http(f"/metrics{where}", auth=auth)
 
 
 def samples(response):

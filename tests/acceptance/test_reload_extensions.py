@@ -4,7 +4,6 @@ import json
 import signal
 
 import pytest
-import requests
 
 from lua_scripts import DELIVER_TO_ALL, check, refusal
 from server import ROOT
@@ -27,9 +26,7 @@ FORBID = (
 def reload(server, config=None):
     if config is not None:
         server.write("moonhare.yaml", config)
-    with requests.Session() as session:
-        session.trust_env = False
-        answer = session.post(server.http_url + "/api/reload", auth=("guest", "guest"), timeout=20)
+    answer = server.http("/api/reload", "POST")
     return json.loads(answer.text.replace(f"{server.folder}/", ""))
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from broker import eventually
+from compiler import load_generator, plugin_of
 from lua_scripts import CONFIG, DELIVER_TO_ALL, refusal, script
-from server import ROOT
 
 TWO_SCRIPTS = "scripts: [a.lua, b.lua]\n"
 
@@ -185,14 +185,10 @@ RELOADS = int(os.environ.get("MOONHARE_RELOADS", "100"))
 
 @pytest.mark.time_limit(120 + RELOADS)
 def test_reloads_under_full_load_lose_double_and_reorder_nothing(serve, tmp_path):
-    """A load generator exits with 0 only if each message came once, in order, to its queue. Every
-    version of both types must route some of them; the generators run as often as that takes."""
-    load, plugin = tmp_path / "load", tmp_path / "a.so"
-    sources = sorted((ROOT / "tests/bench").glob("*.c"))
-    subprocess.run(["cc", "-O2", "-D_GNU_SOURCE", *sources, "-lgnutls", "-o", load], check=True)
-    compile_plugin = ["cc", "-shared", "-fPIC", "-I", ROOT / "include", "-xc", "-", "-o", plugin]
-    subprocess.run(compile_plugin, input=LOOKUP_IN_C, text=True, check=True)
-    first = {"a.lua": script(LOOKUP)["a.lua"].encode(), "a.so": plugin.read_bytes()}
+    """Every version of both types must route some of the messages; the generators run as often as
+    that takes."""
+    load = load_generator(tmp_path, "-O2")
+    first = {"a.lua": script(LOOKUP)["a.lua"].encode(), "a.so": plugin_of(LOOKUP_IN_C)}
     server = serve(CONFIG + "plugins: [a.so]", first)
     options = f"port={server.amqp_port} style=direct queues=50 confirm=1000 millis=1000"
 

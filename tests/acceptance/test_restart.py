@@ -17,11 +17,6 @@ pytestmark = both_endings
 KEPT = {"delivery_mode": 2}
 
 
-@pytest.fixture
-def server(serve):
-    return serve()
-
-
 def sync(broker):
     """Returns when the journal has all that the broker has done so far."""
     broker.exchange("fanout", durable=True)

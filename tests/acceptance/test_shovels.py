@@ -17,11 +17,6 @@ NO_DISK = "limits: {disk_free: 500TiB}"
 
 
 @pytest.fixture
-def server(serve):
-    return serve()
-
-
-@pytest.fixture
 def other(serve):
     return serve()
 
