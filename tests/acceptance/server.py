@@ -217,7 +217,7 @@ class Server:
 
     def wait_for_rest(self, cpu_seconds, during):
         """Waits for a stretch of `during` seconds in which it uses at most `cpu_seconds`."""
-        self.wait_until(lambda: self.cpu_seconds_during(during) <= cpu_seconds, "rest")
+        self.wait_until(lambda: self.cpu_seconds_during(during) <= cpu_seconds, "rest", 30)
 
     @contextlib.contextmanager
     def frozen(self):

@@ -400,14 +400,16 @@ class TestLoading:
         versions = build(EVERYTHING), build(EVERYTHING, "-DVERSION=1")
         server = serve("plugins: [{file: all.so, options: {exact: true}}]", {"all.so": versions[0]})
         options = f"port={server.amqp_port} type=x-all style=direct queues=5 confirm=50 millis=500"
-        reloads, since = 0, 0
+        api, reloads, since = Api.of(server), 0, 0
         while reloads < 1000:
             with subprocess.Popen([load, *options.split()], stdout=subprocess.PIPE) as generator:
                 while reloads < 1000 and generator.poll() is None:
                     if f"version {reloads % 2} routes" in server.log[since:]:
                         reloads, since = reloads + 1, len(server.log)
                         (server.folder / "all.so").write_bytes(versions[reloads % 2])
-                        Api.of(server).expect([200], "POST", "/reload")
+                        api.expect([200], "POST", "/reload")
+                    else:
+                        time.sleep(0.001)
                 assert json.loads(generator.stdout.read())["count"] > 0
             assert generator.returncode == 0
         assert copies(server) == 1

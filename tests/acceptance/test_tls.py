@@ -115,7 +115,8 @@ def test_records_may_arrive_in_any_pieces(start):
         with contextlib.suppress(ssl.SSLWantReadError):
             session.unwrap()
         wire.socket.plain.sendall(outgoing.read())
-        tls.server.wait_for_log("hung up without closing")
+        port = wire.socket.plain.getsockname()[1]
+        tls.server.wait_for_log(f":{port}\\b.*hung up without closing")
         assert tls.server.broker.contents(queue) == ["last"]
 
 
