@@ -26,6 +26,7 @@ def examples_in(help_text):
     return examples
 
 
+@pytest.mark.time_limit(180)
 def test_every_example_in_the_help_works(server, ctl):
     server.write("backup.json", json.dumps(STAGE))
     server.write("password.txt", "secret\n")
