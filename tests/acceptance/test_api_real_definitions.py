@@ -1,19 +1,18 @@
 """Definitions files from real projects import completely."""
 
 import json
-import os
-from pathlib import Path
 
 import pytest
 
 from api_support import ADMIN, User, Vhost, assert_has, has, path, unique
+from server import ROOT
 
 # Other people's files, which are no part of this repository. Each password in them is "secret".
-FOLDER = os.environ.get("MOONHARE_DEFINITIONS")
-FILES = sorted(Path(FOLDER).glob("*.json")) if FOLDER else []
+FOLDER = ROOT.parent / "shared" / "acceptance" / "definitions"
+FILES = sorted(FOLDER.glob("*.json"))
 SECTIONS = {"vhosts", "users", "permissions", "queues", "exchanges", "bindings", "policies"}
 
-pytestmark = pytest.mark.skipif(not FOLDER, reason="MOONHARE_DEFINITIONS is not set")
+pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason=f"needs {FOLDER}")
 
 
 def load_with_prefix(file, prefix):
