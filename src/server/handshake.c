@@ -52,7 +52,7 @@ void handshake_begin(struct connection *connection, struct bytes header) {
     }
     struct buffer properties = {0};
     const char *mechanisms =
-        is_certified(connection) ? "PLAIN AMQPLAIN EXTERNAL" : "PLAIN AMQPLAIN";
+        is_certified(connection) ? "PLAIN AMQPLAIN EXTERNAL ANONYMOUS" : "PLAIN AMQPLAIN ANONYMOUS";
     put_server_properties(&properties);
     connection_send(connection, 0,
                     &(struct method){.id = CONNECTION_START,
@@ -90,27 +90,52 @@ static bool take_terminated(struct bytes *rest, struct bytes *taken) {
            bytes_take(rest, 1, &terminator);
 }
 
-static bool read_credentials(struct bytes mechanism, struct bytes response, struct bytes *name,
-                             struct bytes *password, struct error *error) {
+static bool read_plain(struct bytes response, struct credentials *credentials) {
     struct bytes identity;
-    struct field fields[2];
-    if (bytes_equal(mechanism, BYTES("PLAIN"))) {
-        if (take_terminated(&response, &identity) && take_terminated(&response, name)) {
-            *password = response;
-            return true;
-        }
-    } else if (bytes_equal(mechanism, BYTES("AMQPLAIN"))) {
-        if (table_find(response, BYTES("LOGIN"), &fields[0]) &&
-            table_find(response, BYTES("PASSWORD"), &fields[1])) {
-            *name = fields[0].value;
-            *password = fields[1].value;
-            return true;
-        }
-    } else {
-        return error_set(error, REPLY_COMMAND_INVALID, "unknown authentication mechanism '%.*s'",
-                         BYTES_ARGS(mechanism));
+    if (!take_terminated(&response, &identity) || !take_terminated(&response, &credentials->name))
+        return false;
+    credentials->password = response;
+    return true;
+}
+
+static bool read_amqplain(struct bytes response, struct credentials *credentials) {
+    struct field name;
+    struct field password;
+    if (!table_find(response, BYTES("LOGIN"), &name) ||
+        !table_find(response, BYTES("PASSWORD"), &password))
+        return false;
+    credentials->name = name.value;
+    credentials->password = password.value;
+    return true;
+}
+
+/* As in RabbitMQ it stands for the well-known login, and so lets in nobody whom PLAIN would not. */
+static bool read_anonymous(UNUSED struct bytes response, struct credentials *credentials) {
+    credentials->name = credentials->password = BYTES("guest");
+    return true;
+}
+
+static const struct {
+    const char *name;
+    bool (*read)(struct bytes response, struct credentials *credentials);
+} password_mechanisms[] = {
+    {"PLAIN", read_plain},
+    {"AMQPLAIN", read_amqplain},
+    {"ANONYMOUS", read_anonymous},
+};
+
+static bool read_credentials(struct connection *connection, struct bytes mechanism,
+                             struct bytes response, struct credentials *credentials,
+                             struct error *error) {
+    for (size_t i = 0; i < COUNT_OF(password_mechanisms); i++) {
+        if (!bytes_equal(mechanism, bytes_of(password_mechanisms[i].name)))
+            continue;
+        connection->mechanism = password_mechanisms[i].name;
+        return password_mechanisms[i].read(response, credentials) ||
+               error_set(error, REPLY_SYNTAX_ERROR, "the response for %s is malformed",
+                         connection->mechanism);
     }
-    return error_set(error, REPLY_SYNTAX_ERROR, "the response for %.*s is malformed",
+    return error_set(error, REPLY_COMMAND_INVALID, "unknown authentication mechanism '%.*s'",
                      BYTES_ARGS(mechanism));
 }
 
@@ -163,9 +188,7 @@ static bool log_in(struct connection *connection, const struct method *start_ok,
     if (credentials.certified) {
         connection->mechanism = "EXTERNAL";
         user = find_certified_user(connection, credentials, &delay_ms, error);
-    } else if (read_credentials(mechanism, start_ok->texts[1], &credentials.name,
-                                &credentials.password, error)) {
-        connection->mechanism = bytes_equal(mechanism, BYTES("PLAIN")) ? "PLAIN" : "AMQPLAIN";
+    } else if (read_credentials(connection, mechanism, start_ok->texts[1], &credentials, error)) {
         user = connection->is_internal ? &operator_user
                                        : login_attempt(&credentials, &delay_ms, error);
     } else {
