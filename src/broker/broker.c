@@ -111,7 +111,8 @@ static void update_memory_alarm(void) {
     /* The alarm clears a little below where it is raised, so that it does not flap. It needs a
      * backlog too: blocking publishers for memory that no consumer can free would never end. */
     uint64_t threshold = broker.memory_alarm ? limit - limit / 10 : limit;
-    bool alarm = memory_used > threshold && broker.backlog_bytes > threshold / 8;
+    bool alarm = (memory_used > threshold && broker.backlog_bytes > threshold / 8) ||
+                 broker_has_no_memory_for_publishers();
     if (alarm != broker.memory_alarm)
         log_limited(&alarm_log, alarm ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO,
                     "memory alarm %s: %zu KiB in use, limits.memory is %zu KiB",

@@ -62,6 +62,11 @@ void broker_deinit(void);
 /* Raises or clears the alarms as the figures demand, and returns whether any is up. */
 bool broker_update_alarms(void);
 
+/* A limit too low for any traffic is how operators of RabbitMQ stop all publishers. */
+static inline bool broker_has_no_memory_for_publishers(void) {
+    return broker.limits.memory_bytes < 64 * KIB;
+}
+
 /* Whether a new message has to wait. */
 static inline bool broker_blocks_publishers(void) {
     return unlikely(broker.memory_alarm || broker.disk_alarm ||

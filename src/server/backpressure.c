@@ -57,7 +57,8 @@ static void on_hoard_check(UNUSED struct timer *timer) {
             largest_bytes = bytes;
         }
     }
-    if (!largest || !broker.memory_alarm || total_bytes <= broker.limits.memory_bytes / 2)
+    if (!largest || !broker.memory_alarm || total_bytes <= broker.limits.memory_bytes / 2 ||
+        broker_has_no_memory_for_publishers())
         return;
     struct error error;
     error_format(&error, REPLY_RESOURCE_ERROR, "memory is short, and %zu bytes are held in %s",
