@@ -71,6 +71,7 @@ test("a bad condition is refused with its position", function(broker)
     ["a IN ()"] = "but found ) at position 7",
     ["a NOT 1"] = "expected IN, BETWEEN or LIKE, but found 1 at position 7",
     ["a IS 1"] = "expected NULL, but found 1 at position 6",
+    ["a + 1 = 2"] = "arithmetic is not supported at position 3",
     ["a = 1x"] = "malformed number at position 5",
     ["a = \u{2018}x\u{2019}"] = "but found \u{2018} at position 5",
     ["\u{FEFF}NOT"] = "but found the end at position 5",

@@ -14,5 +14,5 @@ test("each message goes to one queue, and each queue gets some", function(broker
 end)
 
 test("a binding with a key is refused", function(broker)
-  test.refused("must have the empty key", function() broker:bind("calls", broker:queue "a", "k") end)
+  test.refused("the empty key", function() broker:bind("calls", broker:queue "a", "k") end)
 end)

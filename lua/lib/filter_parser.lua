@@ -85,6 +85,7 @@ end
 function Parser:read_number()
   local digits = self:read "^[+-]?[%d.]*" .. (self:read "^[eE][+-]?%d+" or "")
   local number = not self:read(WORD) and tonumber(digits)
+  if digits == "+" or digits == "-" then self:fail "arithmetic is not supported" end
   if not number then self:fail "malformed number" end
   return { kind = "literal", value = number }
 end

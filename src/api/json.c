@@ -306,7 +306,10 @@ bool json_read_text(const json_t *object, const char *key, struct bytes *value,
     if (json_is_string(member))
         *value = json_bytes(member);
     else if (!is_absent(member))
-        return refuse(error, "'%s' must be a string", key);
+        return refuse(error,
+                      json_is_number(member) ? "'%s' must be a string; put the number in quotes"
+                                             : "'%s' must be a string",
+                      key);
     return true;
 }
 

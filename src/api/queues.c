@@ -106,6 +106,8 @@ static void describe(struct row *row, const void *item) {
     row_boolean(row, "auto_delete", queue->auto_delete);
     row_boolean(row, "exclusive", queue->owner);
     row_put(row, "arguments", json_of_table(queue->arguments));
+    if (queue_defaults(queue).size > 0)
+        row_put(row, "default_arguments", json_of_table(queue_defaults(queue)));
     row_string(row, "node", node_name());
     row_string(row, "state", "running");
     destination_put_policies(row, &queue->destination);

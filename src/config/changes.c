@@ -35,15 +35,20 @@ static json_t *describe_extensions(const struct roster *old, const struct roster
     return groups;
 }
 
+/* Frees the vector. */
+static json_t *list_of(struct vector *keys) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < keys->count; i++)
+        json_array_append_new(list, json_string(keys->items[i]));
+    vector_free(keys);
+    return list;
+}
+
 static json_t *describe_keys(const struct settings *old, const struct settings *new,
                              bool need_restart) {
     struct vector keys = {0};
-    json_t *list = json_array();
     settings_list_changes(old, new, need_restart, &keys);
-    for (size_t i = 0; i < keys.count; i++)
-        json_array_append_new(list, json_string(keys.items[i]));
-    vector_free(&keys);
-    return list;
+    return list_of(&keys);
 }
 
 static const char *describe_digest(uint64_t old, uint64_t new) {
@@ -86,6 +91,8 @@ static json_t *summarize(const json_t *changes, bool hooks_differ) {
     (void)snprintf(kept, sizeof kept, "%zu unchanged", kept_count);
     if (line.size == 0 || kept_count > 0)
         put_clause(&line, line.size ? kept : "nothing changed");
+    put_list(&line, "the command line overrides the edit of",
+             json_object_get(changes, "overridden"));
     json_t *summary = json_text(buffer_bytes(&line));
     buffer_free(&line);
     return summary;
@@ -99,6 +106,9 @@ json_t *changes_describe(const struct settings *first, const struct config *old,
                                 describe_keys(&old->settings, &new->settings, false),
                                 "certificates", describe_digest(old->tls_digest, new->tls_digest),
                                 "definitions", describe_digest(old_digest, new_digest));
+    struct vector overridden = {0};
+    settings_list_overridden(&old->settings, &new->settings, &overridden);
+    json_object_set_new(changes, "overridden", list_of(&overridden));
     json_object_set_new(changes, "summary",
                         summarize(changes, !roster_hooks_equal(&old->roster, &new->roster)));
     return changes;

@@ -403,11 +403,13 @@ static void read_section(const struct document *document, const struct key *key,
 }
 
 static void choose_addresses(struct addresses *addresses, const struct addresses *flag,
-                             uint16_t default_port) {
-    if (flag->count > 0)
-        *addresses = *flag;
-    else if (addresses->count == 0 && !addresses->switched_off)
+                             struct addresses *overridden, uint16_t default_port) {
+    if (addresses->count == 0 && !addresses->switched_off)
         addresses->items[addresses->count++] = (struct address){"localhost", default_port};
+    if (flag->count > 0) {
+        *overridden = *addresses;
+        *addresses = *flag;
+    }
 }
 
 static void complete_tls(struct settings *settings, const char *file, struct problems *problems) {
@@ -449,11 +451,13 @@ void settings_read(struct settings *settings, const struct flags *flags,
             read_section(&document, &whole_file, document.root, settings);
         document_free(&document);
     }
+    if (flags->data_dir)
+        memcpy(settings->overridden.data_dir, settings->data_dir, PATH_MAX);
     if (flags->data_dir &&
         snprintf(settings->data_dir, PATH_MAX, "%s", flags->data_dir) >= PATH_MAX)
         problems_add(problems, "--data-dir: the path is too long");
-    choose_addresses(&settings->amqp, &flags->amqp, 5672);
-    choose_addresses(&settings->http, &flags->http, 15672);
+    choose_addresses(&settings->amqp, &flags->amqp, &settings->overridden.amqp, 5672);
+    choose_addresses(&settings->http, &flags->http, &settings->overridden.http, 15672);
     complete_tls(settings, flags->config, problems);
 }
 
@@ -503,4 +507,14 @@ void settings_list_changes(const struct settings *old, const struct settings *ne
         if (key->type->equal && key->type->needs_restart == need_restart &&
             !key->type->equal((const char *)old + key->offset, (const char *)new + key->offset))
             vector_push(paths, (void *)key->path);
+}
+
+void settings_list_overridden(const struct settings *old, const struct settings *new,
+                              struct vector *paths) {
+    if (!paths_equal(old->overridden.data_dir, new->overridden.data_dir))
+        vector_push(paths, "data_dir");
+    if (!addresses_equal(&old->overridden.amqp, &new->overridden.amqp))
+        vector_push(paths, "listen.amqp");
+    if (!addresses_equal(&old->overridden.http, &new->overridden.http))
+        vector_push(paths, "listen.http");
 }

@@ -39,6 +39,13 @@ struct tls_settings {
     struct tls_rules rules;
 };
 
+/* What the file says where a flag wins over it. Empty for a flag that is not given. */
+struct overridden {
+    char data_dir[PATH_MAX];
+    struct addresses amqp;
+    struct addresses http;
+};
+
 /* Paths are as this process opens them. */
 struct settings {
     const char *file; /* that of the flags */
@@ -55,6 +62,7 @@ struct settings {
     struct limits limits;
     uint64_t script_memory_bytes;
     uint64_t script_time_ms;
+    struct overridden overridden;
 };
 
 /* What has a problem is left at its default, or out. The caller frees the settings in any case. */
@@ -72,3 +80,6 @@ void settings_print(const struct settings *settings, FILE *out);
  * the others. Extensions, definitions and passwords are not compared. */
 void settings_list_changes(const struct settings *old, const struct settings *new,
                            bool need_restart, struct vector *paths);
+/* Likewise the keys that differ between the two files, but to no effect, as flags win over them. */
+void settings_list_overridden(const struct settings *old, const struct settings *new,
+                              struct vector *paths);

@@ -13,7 +13,7 @@
 
 #define LIBRARY_KEY "moonhare.admin"
 
-enum { OFFERS_MAX = 1000 };
+enum { OFFERS_MAX = 1000, TITLE_BYTES_MAX = 80 };
 
 struct script_command {
     struct command command;
@@ -21,6 +21,7 @@ struct script_command {
     int reference;
     struct buffer options;
     struct buffer help;
+    char title[TITLE_BYTES_MAX]; /* for the log */
 };
 
 struct repetition {
@@ -61,7 +62,7 @@ static void start_command(const struct command *offered, struct bytes options,
                           UNUSED struct user *user, struct command_output *output) {
     static const struct routine_methods methods = {begin_command, end_command};
     struct script_command *command = CONTAINER_OF(offered, struct script_command, command);
-    struct routine *routine = routine_start(command->script, &methods, command, "a command");
+    struct routine *routine = routine_start(command->script, &methods, command, command->title);
     routine->output = output;
     routine->options = memory_copy_bytes(options);
 }
@@ -78,6 +79,7 @@ static int offer_command(lua_State *lua) {
     struct script_command *command = memory_alloc(sizeof *command);
     *command =
         (struct script_command){.command = offered, .script = script, .reference = reference};
+    (void)snprintf(command->title, sizeof command->title, "the command '%s'", offered.name);
     vector_push(&script->extension.commands, &command->command);
     admin_put_ordered(lua, &command->options, 3, 4);
     admin_put_ordered(lua, &command->help, 5, 4);

@@ -106,6 +106,7 @@ export async function queuePage(queue) {
             Type: row.type,
             Memory: bytes(row.memory),
             Arguments: pairs(row.arguments),
+            "From hooks": pairs(row.default_arguments),
             Policy: row.policy && name(row.policy),
             "Operator policy": row.operator_policy && name(row.operator_policy),
             "From policies": pairs(row.effective_policy_definition),

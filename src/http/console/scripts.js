@@ -16,15 +16,22 @@ const offers = ({ types, hooks, commands }) =>
   Object.entries({ type: types, hook: hooks, command: commands }).map(([kind, names]) =>
     [...new Set(names)].map((text) => badge([`${kind} `, name(text)])));
 
+/** @param {Row} changes */
+function reloaded({ needs_restart: waiting, overridden }) {
+  const caveats = [
+    waiting.length > 0 && `These take effect only after a restart: ${waiting.join(", ")}.`,
+    overridden.length > 0 && `The command line overrides these: ${overridden.join(", ")}.`,
+  ].filter(Boolean);
+  return notice(["Reloaded.", ...caveats].join(" "), caveats.length > 0 ? "warn" : "good");
+}
+
 /** @returns {[Node, Node]} the button, and the place of its outcome */
 function reloader() {
   const outcome = h("div", { class: "outcome", role: "status" });
   async function reload() {
     render(outcome);
     render(outcome, await post(["reload"]).then(
-      ({ needs_restart: keys }) => keys.length > 0
-        ? notice(`Reloaded. These take effect only after a restart: ${keys.join(", ")}.`, "warn")
-        : notice("Reloaded.", "good"),
+      reloaded,
       (error) => notice(["Reload failed, and nothing changed: ", sentence(reasonOf(error))], "bad"),
     ));
     refresh();
