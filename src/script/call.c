@@ -29,6 +29,9 @@ enum {
 
 enum { LARGE_HEAP_BYTES = 16 * MIB, COLLECTED_BYTES_PER_MS = 256 * KIB };
 
+/* The first two divide the most room that a heap has had under its cap, and the last the cap. */
+enum { STEPPING_DIVISOR = 3, COLLECTING_DIVISOR = 8, FULL_DIVISOR = 64 };
+
 struct call call;
 
 static timer_t ticker;
@@ -163,6 +166,29 @@ static void forgive(struct script *script) {
     script->debt_us = script->debt_us > forgiven_us ? script->debt_us - forgiven_us : 0;
 }
 
+/* The time spent earns nothing, or on a busy machine it would pay for itself. */
+static void add_debt(struct script *script, int64_t start_us) {
+    if (!is_timed)
+        forgive(script);
+    script->debt_at_us = read_us(CLOCK_MONOTONIC);
+    script->debt_us += read_us(CLOCK_THREAD_CPUTIME_ID) - start_us;
+    script->is_watched = true;
+}
+
+static uint64_t room_bytes(const struct script *script) {
+    return script->memory_limit_bytes - script->extension.memory_bytes;
+}
+
+static bool is_full(const struct script *script) {
+    return room_bytes(script) < script->memory_limit_bytes / FULL_DIVISOR;
+}
+
+static void collect(struct script *script) {
+    turn_spend(script->extension.memory_bytes / TURN_BYTES_PER_UNIT);
+    lua_gc(script->lua, LUA_GCCOLLECT);
+    script->most_room_bytes = room_bytes(script);
+}
+
 static void count_outcome(struct script *script, enum call_outcome outcome) {
     if (effects.is_dry_run || outcome == CALL_RETURNED)
         return;
@@ -173,14 +199,8 @@ static void count_outcome(struct script *script, enum call_outcome outcome) {
     char text[sizeof script->extension.last_failure.text];
     (void)snprintf(text, sizeof text, "%.*s%s", BYTES_ARGS(script->folder), call.text);
     extension_note_failure(&script->extension, text);
-    if (call.ticked) {
-        /* The call's own time earns nothing, or on a busy machine it would pay for itself. */
-        if (!is_timed)
-            forgive(script);
-        script->debt_at_us = read_us(CLOCK_MONOTONIC);
-        script->debt_us += read_us(CLOCK_THREAD_CPUTIME_ID) - first_tick_us;
-        script->is_watched = true;
-    }
+    if (call.ticked)
+        add_debt(script, first_tick_us);
 }
 
 static void explain_status(lua_State *lua, int status, const char *origin) {
@@ -192,7 +212,7 @@ static void explain_status(lua_State *lua, int status, const char *origin) {
                        script_of(lua)->memory_limit_bytes);
         set_text(origin, cause);
         /* Lua collects before it gives up on an object, but not for a string buffer. */
-        lua_gc(lua, LUA_GCCOLLECT);
+        collect(script_of(lua));
     } else if (status == LUA_ERRERR) {
         set_text(origin, "stack overflow");
     }
@@ -226,16 +246,25 @@ enum call_outcome call_conclude(lua_State *lua, int status, const char *origin) 
 
 /* Lua lets garbage grow as large as what is in use, which may be past the cap. It then collects if
  * an object does not fit, but its string buffers and PCRE2 just fail. So that collection is made a
- * little earlier, between calls: when an eighth is left of the most room that there has been. */
+ * little earlier, between calls. One step starts it, and Lua takes the others as it allocates, so
+ * other clients get their turns. Where there is no room left for that, it is made at once. A leak
+ * makes those ever more frequent, so their time is wasted like an overrun's if they leave the heap
+ * full. */
 void call_tend_heap(struct script *script) {
     const uint64_t *bytes = &script->extension.memory_bytes;
-    if (script->memory_limit_bytes - *bytes < script->most_room_bytes / 8) {
-        turn_spend(*bytes / TURN_BYTES_PER_UNIT);
-        lua_gc(script->lua, LUA_GCCOLLECT);
+    if (room_bytes(script) < script->most_room_bytes / COLLECTING_DIVISOR) {
+        int64_t start_us = read_us(CLOCK_THREAD_CPUTIME_ID);
+        collect(script);
+        if (is_full(script))
+            add_debt(script, start_us);
+    } else if (room_bytes(script) < script->most_room_bytes / STEPPING_DIVISOR &&
+               !is_full(script)) {
+        turn_spend(TURN_SHARE_UNITS);
+        lua_gc(script->lua, LUA_GCSTEP, 0);
         script->most_room_bytes = 0;
     }
-    if (script->memory_limit_bytes - *bytes > script->most_room_bytes)
-        script->most_room_bytes = script->memory_limit_bytes - *bytes;
+    if (room_bytes(script) > script->most_room_bytes)
+        script->most_room_bytes = room_bytes(script);
     /* Any call may still have to collect all garbage at once, as after a table has grown. */
     if (*bytes >= LARGE_HEAP_BYTES && call.time_ms >= script->time_ms)
         call.time_ms += *bytes / COLLECTED_BYTES_PER_MS;
@@ -258,7 +287,9 @@ static void set_ticks(timer_t timer, long period_ns) {
 static enum call_outcome run_in_debt(lua_State *lua, int argument_count, int64_t excess_us,
                                      const char *origin) {
     if (excess_us > (int64_t)script_of(lua)->time_ms * 1000 + DEBT_MARGIN_US) {
-        set_text(origin, "suspended for a moment: its calls keep running out of CPU time");
+        set_text(origin, is_full(script_of(lua))
+                             ? "suspended for a moment: not enough memory is left"
+                             : "suspended for a moment: its calls keep running out of CPU time");
         return call_conclude(lua, LUA_ERRRUN, origin);
     }
     set_ticks(short_ticker, SHORT_TICK_NS);
