@@ -18,7 +18,12 @@
 #include "server/server.h"
 #include "server/subscription.h"
 
-enum { CLOSE_TIMEOUT_MS = 3000, SILENT_HEARTBEATS_MAX = 2 };
+enum {
+    CLOSE_TIMEOUT_MS = 3000,
+    SILENT_HEARTBEATS_MAX = 2,
+    /* As in RabbitMQ. It bounds the client properties that a stranger can have us keep. */
+    HANDSHAKE_FRAME_MAX = 8192,
+};
 
 struct list connections = LIST_EMPTY_AT(connections);
 struct map running_connections;
@@ -109,7 +114,7 @@ struct connection *connection_create(int socket, const struct sockaddr *peer) {
     getsockname(socket, (struct sockaddr *)&local, &(socklen_t){sizeof local});
     struct connection *connection = memory_alloc(sizeof *connection);
     *connection = (struct connection){
-        .frame_max = FRAME_MAX,
+        .frame_max = HANDSHAKE_FRAME_MAX,
         .from_loopback = address_is_loopback(peer),
         .connected_at_ms = clock_wall_ms,
     };

@@ -149,7 +149,11 @@ static bool begin_streaming(struct connection *connection, struct frame frame, s
     struct error error;
     /* Like RabbitMQ, forgive clients that forget that frame-max includes the frame's own bytes. */
     if (frame.payload.size > connection->frame_max) {
-        fail_framing(connection, "is larger than the frame-max that was agreed", frame.type);
+        fail_framing(connection,
+                     connection->state < AWAITING_OPEN
+                         ? "is larger than the 8 KiB that are allowed before connection.tune-ok"
+                         : "is larger than the frame-max that was agreed",
+                     frame.type);
         channel = NULL;
     } else if (frame.type != FRAME_BODY || frame.payload.size < arrived + STREAMED_BYTES_MIN ||
                !channel || channel->state != CHANNEL_AWAITING_BODY) {
