@@ -31,7 +31,8 @@ struct instance {
 struct attachment {
     size_t index; /* in the instance's bindings */
     const struct instance *instance;
-    struct destination *destination;
+    const struct binding *binding;
+    struct destination *destination; /* the binding's, which saves a cache miss for each message */
     mh_binding shown;
     alignas(max_align_t) uint8_t state[];
 };
@@ -131,6 +132,7 @@ static bool on_bind(void *state, const struct binding *binding, enum occasion oc
     struct attachment *attachment =
         plugin_alloc(type->part.plugin, sizeof *attachment + type->given.binding_state_size);
     attachment->instance = instance;
+    attachment->binding = binding;
     attachment->destination = destination;
     attachment->shown = (mh_binding){.size = sizeof(mh_binding),
                                      .state = attachment->state,
@@ -191,6 +193,8 @@ bool host_deliver(mh_call *call, const mh_binding *binding) {
         return call_is_in(call, IN_ROUTE, "deliver");
     if (unlikely(!binding || attachment_of(binding)->instance != call->instance))
         return host_fail(call, "`deliver` takes a binding of this exchange");
+    if (unlikely(call->route->trace))
+        route_note_match(call->route, attachment_of(binding)->binding);
     route_reach(call->route, attachment_of(binding)->destination);
     return true;
 }
