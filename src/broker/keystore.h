@@ -62,7 +62,7 @@ bool keystore_delete(const struct keystore_handle *handle, struct bytes key);
 /* Deletes the oldest entry, if there is any. */
 void keystore_evict(const struct keystore_handle *handle);
 
-/* Undoes the writes of this operation since the mark. */
+/* A mark is the number of writes in this operation so far. Rolling back undoes those after it. */
 size_t keystores_mark(void);
 void keystores_roll_back_to(size_t mark);
 

@@ -19,6 +19,7 @@ struct staged_publish {
     bool mandatory;
     bool is_undecided;
     struct routing *decided; /* in place of the queues, during the commit */
+    size_t write_count;      /* to stores, by the extensions that decided */
     size_t queue_count;
     void *queues[];
 };
@@ -48,8 +49,10 @@ bool transaction_add_publish(struct channel *channel, struct message *message,
                          "which is %zu bytes",
                          (size_t)broker.limits.memory_bytes / 2);
     struct staged_publish *staged = memory_alloc(staged_size(queues->count));
-    *staged = (struct staged_publish){message_hold(message), mandatory, routing->is_undecided, NULL,
-                                      queues->count};
+    *staged = (struct staged_publish){.message = message_hold(message),
+                                      .mandatory = mandatory,
+                                      .is_undecided = routing->is_undecided,
+                                      .queue_count = queues->count};
     for (size_t i = 0; i < queues->count; i++)
         staged->queues[i] = &queue_hold(queue_of(queues->items[i]))->destination;
     vector_push(&transaction->publishes, staged);
@@ -85,13 +88,31 @@ static bool end_publish(struct channel *channel, struct staged_publish *staged, 
     return accepted;
 }
 
+/* False if a queue refused a message. Writes to stores can be undone only from the last one back,
+ * so when one with writes is refused, so is each later one with writes. */
+static bool end_publishes(struct channel *channel, bool commit) {
+    const struct vector *publishes = &channel->transaction->publishes;
+    bool all_accepted = true;
+    bool may_write = true;
+    size_t kept_writes = 0;
+    for (size_t i = 0; i < publishes->count; i++) {
+        struct staged_publish *staged = publishes->items[i];
+        size_t write_count = staged->write_count;
+        bool accepted = end_publish(channel, staged, commit && (may_write || write_count == 0));
+        all_accepted &= accepted;
+        may_write &= accepted || write_count == 0;
+        kept_writes += may_write ? write_count : 0;
+    }
+    if (!may_write)
+        keystores_roll_back_to(kept_writes);
+    effects_end(commit);
+    return all_accepted;
+}
+
 /* False if a queue refused a message. */
 static bool end_transaction(struct channel *channel, bool commit) {
     struct transaction *transaction = channel->transaction;
-    bool accepted = true;
-    for (size_t i = 0; i < transaction->publishes.count; i++)
-        accepted &= end_publish(channel, transaction->publishes.items[i], commit);
-    effects_end(commit && accepted);
+    bool accepted = end_publishes(channel, commit);
     int64_t floor_units = turn_units_left - EFFECTS_OVERDRAFT_UNITS;
     struct bytes rest = buffer_bytes(&transaction->settlements);
     for (struct bytes settlement; bytes_take(&rest, SETTLEMENT_SIZE, &settlement);) {
@@ -158,6 +179,7 @@ static bool ask_extensions(struct channel *channel, struct error *error) {
             return false;
         if (staged->mandatory && !routing_is_routed(routing) && !effects.keeps_message)
             keystores_roll_back_to(mark); /* as publisher_deliver does outside a transaction */
+        staged->write_count = keystores_mark() - mark;
         staged->decided = memory_alloc(sizeof *routing);
         *staged->decided = routing_take(routing);
     }

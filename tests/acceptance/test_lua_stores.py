@@ -2,7 +2,7 @@
 
 import pytest
 from pika import BasicProperties
-from pika.exceptions import NackError, UnroutableError
+from pika.exceptions import ChannelClosedByBroker, NackError, UnroutableError
 
 from broker import eventually, get
 from lua_scripts import (
@@ -230,6 +230,25 @@ def test_a_returned_message_of_a_transaction_does_not_count(serve):
     for body in "abc":
         broker.publish("x", "k", body)
     assert broker.contents("q") == ["a", "c", "b"]
+
+
+@pytest.mark.parametrize(
+    ("refused", "committed"), [(("x", "full"), ["a", "plain"]), (("", "full"), ["a", "c", "plain"])]
+)
+def test_a_partial_commit_keeps_the_writes_of_what_it_queued(serve, refused, committed):
+    broker = once(serve).broker
+    broker.bound_queue("x", "full", name="full", max_length=0, overflow="reject-publish")
+    channel = broker.tx_channel()
+    channel.basic_publish("x", "k", "a")
+    channel.basic_publish(*refused, "b")
+    channel.basic_publish("x", "k", "c")
+    channel.basic_publish("", "q", "plain")
+    with pytest.raises(ChannelClosedByBroker, match="partial tx completion"):
+        channel.tx_commit()
+    assert broker.contents("q") == committed
+    for body in "abc":
+        broker.publish("x", "k", body)
+    assert broker.contents("q") == [body for body in "abc" if body not in committed]
 
 
 def test_the_short_forms_of_amounts_and_times(serve):
