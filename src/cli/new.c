@@ -29,6 +29,8 @@ static struct bytes template_of(const char *kind, const char *ending) {
 bool new_check(const char *kind, const char *name, struct error *error) {
     if (!template_of(kind, ".lua").data)
         return error_set(error, 0, "new makes an exchange, policy or command, not '%.100s'", kind);
+    if (strcmp(kind, "command") == 0 && isdigit((unsigned char)name[0]))
+        return error_set(error, 0, "the name of a command begins with a letter");
     bool is_word = isalnum((unsigned char)name[0]) && strlen(name) <= NAME_BYTES_MAX;
     for (const char *letter = name; *letter; letter++)
         is_word &= isalnum((unsigned char)*letter) || *letter == '-' || *letter == '_';

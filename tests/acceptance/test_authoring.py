@@ -37,6 +37,12 @@ def test_new_writes_a_script_whose_test_passes(tmp_path, kind):
     assert run(MOONHARE, "check", "--config", tmp_path / "moonhare.yaml").returncode == 0
 
 
+def test_new_refuses_a_name_that_no_command_can_have(tmp_path):
+    done = run(MOONHARE, "new", "command", "9x", cwd=tmp_path)
+    assert done.returncode != 0 and "begins with a letter" in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize("existing", ["a.lua", "a_test.lua"])
 def test_new_overwrites_nothing(tmp_path, existing):
     (tmp_path / existing).write_text("mine")
