@@ -154,10 +154,6 @@ enum task_state api_not_found(struct api_call *call);
 void api_begin_stream(struct api_call *call, const char *content_type);
 void api_put_json(struct buffer *out, const json_t *value);
 
-static inline void api_stream_json(struct api_call *call, const json_t *value) {
-    api_put_json(&call->stream, value);
-}
-
 /* Has another thread call `run`, which may touch nothing but the call's JSON, texts and state, and
  * must not use base/memory.h. `then` is the next step. Return what this returns. */
 enum task_state api_work_aside(struct api_call *call, void (*run)(struct api_call *call),

@@ -30,7 +30,7 @@ static void put_form(struct export *export, json_t *form) {
     if (export->call->client.vhost)
         json_object_del(form, "vhost");
     put_text(export, export->count++ == 0 ? "\n" : ",\n");
-    api_stream_json(export->call, form);
+    api_put_json(&export->call->stream, form);
     json_decref(form);
     turn_spend(OBJECT_UNITS + export->call->stream.size - size_before);
 }

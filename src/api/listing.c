@@ -183,14 +183,12 @@ static void show(struct listing *listing, const struct ordered_item *ordered) {
     const void *item = ordered->collection->find(ordered->keys);
     if (!item)
         return;
-    json_t *fields = row_make((struct row){.columns = listing->columns, .call = call},
-                              ordered->collection->describe, item);
+    struct row row = {.columns = listing->columns, .call = call};
     if (listing->items) {
-        json_array_append_new(listing->items, fields);
+        json_array_append_new(listing->items, row_make(row, ordered->collection->describe, item));
     } else {
         buffer_put(&call->stream, listing->shown_count > 0 ? BYTES(",") : BYTES(""));
-        api_stream_json(call, fields);
-        json_decref(fields);
+        row_write(row, ordered->collection->describe, item, &call->stream);
     }
     listing->shown_count++;
     listing->shown_ns += spend_since(began_ns);

@@ -1,8 +1,10 @@
 #include "api/row.h"
 
+#include <assert.h>
+#include <inttypes.h>
 #include <math.h>
 
-enum { COLUMN_DEPTH_MAX = 8, KEY_BYTES_MAX = 64 };
+enum { COLUMN_DEPTH_MAX = 8, KEY_BYTES_MAX = 64, INTEGER_BYTES_MAX = 21 };
 
 json_t *columns_parse(const char *list) {
     if (!list || !list[0])
@@ -47,6 +49,29 @@ json_t *row_make(struct row row, row_filler *fill, const void *object) {
     return row.object;
 }
 
+void row_write(struct row row, row_filler *fill, const void *object, struct buffer *out) {
+    if (row.columns) {
+        json_t *fields = row_make(row, fill, object);
+        api_put_json(out, fields);
+        json_decref(fields);
+        return;
+    }
+    size_t start = out->size;
+    row.text = out;
+    fill(&row, object);
+    assert(out->size > start);
+    out->data[start] = '{'; /* in place of the first comma */
+    buffer_put(out, BYTES("}"));
+}
+
+/* Keys are the broker's own words, which need no escapes. */
+static struct buffer *write_key(const struct row *row, const char *key) {
+    buffer_put(row->text, BYTES(",\""));
+    buffer_put(row->text, bytes_of(key));
+    buffer_put(row->text, BYTES("\":"));
+    return row->text;
+}
+
 enum task_state row_answer(struct api_call *call, row_filler *fill, const void *object) {
     if (!object)
         return api_not_found(call);
@@ -58,8 +83,12 @@ enum task_state row_answer(struct api_call *call, row_filler *fill, const void *
 }
 
 void row_set(struct row *row, const char *key, json_t *value) {
-    if (value)
+    if (value && row->text) {
+        api_put_json(write_key(row, key), value);
+        json_decref(value);
+    } else if (value) {
         json_object_set_new_nocheck(row->object, key, value);
+    }
 }
 
 void row_text(struct row *row, const char *key, struct bytes text) {
@@ -71,7 +100,12 @@ void row_string(struct row *row, const char *key, const char *text) {
 }
 
 void row_integer(struct row *row, const char *key, int64_t value) {
-    row_put(row, key, json_integer(value));
+    if (!row->text) {
+        row_put(row, key, json_integer(value));
+        return;
+    }
+    char *end = (char *)buffer_reserve(write_key(row, key), INTEGER_BYTES_MAX);
+    row->text->size += (size_t)snprintf(end, INTEGER_BYTES_MAX, "%" PRId64, value);
 }
 
 void row_boolean(struct row *row, const char *key, bool value) {
@@ -79,7 +113,15 @@ void row_boolean(struct row *row, const char *key, bool value) {
 }
 
 void row_merge(struct row *row, json_t *fields) {
-    json_object_update_new(row->object, fields);
+    if (!row->text) {
+        json_object_update(row->object, fields);
+    } else if (json_object_size(fields) > 0) {
+        size_t start = row->text->size;
+        api_put_json(row->text, fields);
+        row->text->data[start] = ','; /* without its braces */
+        row->text->size--;
+    }
+    json_decref(fields);
 }
 
 static json_t *rate_details(double rate) {
@@ -93,5 +135,8 @@ void row_counter(struct row *row, const char *key, uint64_t count, double rate) 
     char details[KEY_BYTES_MAX];
     (void)stpcpy(stpcpy(details, key), "_details");
     row_integer(row, key, (int64_t)count);
-    row_put(row, details, rate_details(rate));
+    if (row->text && rate == 0)
+        buffer_put(write_key(row, details), BYTES("{\"rate\":0.0}"));
+    else
+        row_put(row, details, rate_details(rate));
 }

@@ -7,6 +7,7 @@
 
 struct row {
     json_t *object;
+    struct buffer *text;   /* in place of the object, for row_write */
     const json_t *columns; /* from columns_parse */
     const struct api_call *call;
     bool is_detailed; /* it is shown alone */
@@ -18,6 +19,8 @@ typedef void row_filler(struct row *row, const void *object);
 json_t *columns_parse(const char *list);
 /* `row` has all but its object. */
 json_t *row_make(struct row row, row_filler *fill, const void *object);
+/* Appends the same as text, which is much faster. `fill` must put some key, and none twice. */
+void row_write(struct row row, row_filler *fill, const void *object, struct buffer *out);
 /* Answers with one detailed row; or with 404 for NULL. */
 enum task_state row_answer(struct api_call *call, row_filler *fill, const void *object);
 

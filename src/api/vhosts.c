@@ -19,7 +19,8 @@ static const void *find(const struct bytes keys[ITEM_KEYS_MAX]) {
 static void describe(struct row *row, const void *item) {
     const struct vhost *vhost = item;
     row_merge(row, form_of(FORM_VHOST, vhost));
-    row_boolean(row, "protected_from_deletion", vhost->declared.is_protected);
+    if (!vhost->declared.is_protected) /* or the form has said so */
+        row_boolean(row, "protected_from_deletion", false);
     row_boolean(row, "tracing", false);
     row_put(row, "cluster_state", json_pack("{ss}", node_name(), "running"));
     row_totals(row, census_totals(listing_extra(row->call), vhost));

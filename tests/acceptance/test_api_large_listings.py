@@ -55,6 +55,46 @@ def test_order_pages_and_filters(api, own_vhost):
         assert [each["routing_key"] for each in api.get(listing)] == expected
 
 
+def steady_fields(pairs):
+    assert len(dict(pairs)) == len(pairs), f"a key comes twice in {pairs}"
+    drifting = ("unused_ms", "idle_since", "rate", "recv_oct", "send_oct")
+    return {key: value for key, value in pairs if key not in drifting}
+
+
+def test_a_long_listing_has_the_same_rows_as_its_pages(serve, connect):
+    api = Api.of(serve())
+    texts = [f'"{n}\\ ế' for n in range(101)]
+    rights = {"vhost": "/", "configure": "", "write": "", "read": ""}
+    policy = {
+        "vhost": "/",
+        "pattern": "",
+        "definition": {"alternate-exchange": "a", "expires": 9**9},
+    }
+    definitions = {
+        "vhosts": [{"name": text} for text in texts],
+        "users": [{"name": text, "password_hash": "", "tags": []} for text in texts],
+        "permissions": [{"user": text, **rights} for text in texts],
+        "policies": [{"name": text, **policy} for text in texts],
+        "exchanges": [{"name": text, "vhost": "/", "type": "topic"} for text in texts],
+        "global_parameters": [{"name": text, "value": {text: 1}} for text in texts],
+    }
+    api.expect([204], "POST", "/definitions", definitions)
+    api.put("/vhosts/v", {"protected_from_deletion": True})
+    for text in texts:
+        channel = connect(Vhost(api, "/")).channel()
+        channel.queue_declare(text, arguments={text: -1})
+        channel.basic_publish("", text, b"counted")
+        channel.basic_consume(text, print, consumer_tag=text)
+    for kind in (*definitions, "queues", "bindings", "connections", "channels", "consumers"):
+        whole, page = (
+            api.expect([200], "GET", "/" + kind.replace("_", "-"), params=query).json(
+                object_pairs_hook=steady_fields
+            )
+            for query in ({}, {"page": 1, "page_size": 500})
+        )
+        assert len(whole) >= len(texts) and whole[:500] == page["items"], kind
+
+
 def test_slow_readers_cost_nothing_and_outlive_what_they_list(serve):
     server = serve()
     api = Api.of(server)
