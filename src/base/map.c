@@ -45,8 +45,10 @@ static void *resize_room(void *room, size_t size, size_t new_size) {
     } else if (new_size > 0) {
         moved = memory_alloc(new_size);
     }
+    size_t kept = size < new_size ? size : new_size;
     if (moved)
-        memcpy(moved, room, size < new_size ? size : new_size);
+        memcpy(moved, room, kept);
+    turn_spend(kept / TURN_BYTES_PER_UNIT);
     if (size >= MAPPED_BYTES_MIN) {
         memory_used -= size;
         munmap(room, size);
