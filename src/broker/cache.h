@@ -38,8 +38,13 @@ static inline void cache_add(struct page *page) {
     list_move_to_end(&cache.pages, &page->cache_link);
 }
 
-static inline void cache_note_taken(struct page *page, const struct message *message) {
+/* A consumer has got it, whether from a page or at once. */
+static inline void cache_note_passed(const struct message *message) {
     cache.taken_bytes += message_size(message);
+}
+
+static inline void cache_note_taken(struct page *page, const struct message *message) {
+    cache_note_passed(message);
     page->unused_since_ms = 0;
     if (cache.pages.previous != &page->cache_link)
         cache_add(page);

@@ -245,10 +245,12 @@ PER_MESSAGE bool queue_enqueue(struct queue *queue, struct message *message) {
         return false;
     meter_add(&queue->destination.meter, COUNT_ENQUEUE, 1);
     struct consumer *waiting = queue->ready_count == 0 ? consumers_choose(queue) : NULL;
-    if (waiting && waiting->no_ack)
+    if (waiting && waiting->no_ack) {
+        cache_note_passed(message);
         consumer_deliver(waiting, &(struct entry){.message = message});
-    else
+    } else {
         append(queue, message, waiting);
+    }
     return true;
 }
 
