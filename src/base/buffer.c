@@ -50,8 +50,7 @@ void buffer_put_numbers(struct buffer *buffer, const uint64_t *values, size_t co
 void buffer_put_short(struct buffer *buffer, struct bytes view) {
     assert(view.size <= UINT8_MAX);
     uint8_t *to = buffer_reserve(buffer, 1 + view.size);
-    *to = (uint8_t)view.size;
-    buffer_commit(buffer, store_bytes(to + 1, view));
+    buffer_commit(buffer, store_bytes(store_8(to, (uint8_t)view.size), view));
 }
 
 void buffer_put_long(struct buffer *buffer, struct bytes view) {
